@@ -1,4 +1,7 @@
 from . import online as online
+from .ensemble.audit import Audit as Audit
+from .ensemble.leaderboard import Standing as Standing
+from .ensemble.verdict import Comparison as Comparison
 from .kernels.bounds import mixture_bound as mixture_bound
 from .kernels.bounds import oracle_bound as oracle_bound
 from .kernels.groups import group_log_mass as group_log_mass
@@ -30,7 +33,6 @@ from .learning.stacking import stack as stack
 from .learning.stacking import stack_squared as stack_squared
 from .learning.temperature import EtaFit as EtaFit
 from .learning.temperature import fit_eta as fit_eta
-from .learning.validation import Comparison as Comparison
-from .tables.report import Audit as Audit
-from .tables.report import Report as Report
-from .tables.weighing import weigh as weigh
+from .report.record import Report as Report
+from .weighing import combine as combine
+from .weighing import weigh as weigh

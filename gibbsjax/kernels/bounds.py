@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero, largest
 from gibbsjax.kernels.groups import checked_groups, log_sums, means
-from gibbsjax.kernels.shapes import (
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import (
     BatchOfCandidates,
     CandidateResult,
     GroupResult,
@@ -75,8 +75,8 @@ def mixture_bound(
     logits = inputs.as_floats("log_weights", log_weights, dtype)
     inputs.check_candidates("log_weights", logits, inputs.candidates("risks", losses))
     inputs.check_batches(risks=losses.shape[:-1], log_weights=logits.shape[:-1])
-    rules.LOGIT.check("log_weights", logits)
-    rules.RISK.check("risks", losses, logits)
+    checks.LOGIT.check("log_weights", logits)
+    checks.RISK.check("risks", losses, logits)
     return _mixture_bound(losses, logits, *_optional_groups(groups, losses, num_groups))
 
 
@@ -97,7 +97,7 @@ def _oracle_bound(
 
 @partial(jax.jit, static_argnums=3)
 def _mixture_bound(risks: Array, logits: Array, groups: Array | None, num_groups: int) -> Array:
-    beta = rules.spoil(jnp.ones((), risks.dtype), rules.LOGIT.holds(logits).all(-1))
+    beta = checks.spoil(jnp.ones((), risks.dtype), checks.LOGIT.holds(logits).all(-1))
     return _bound(risks, beta, logits, groups, num_groups)
 
 
@@ -105,7 +105,7 @@ def _bound(
     risks: Array, beta: Array, logits: Array, groups: Array | None, num_groups: int
 ) -> Array:
     beta = beta[..., None]
-    valid = rules.RISK.holds(risks, logits).all(-1, keepdims=True) & ~jnp.isnan(beta)
+    valid = checks.RISK.holds(risks, logits).all(-1, keepdims=True) & ~jnp.isnan(beta)
     if groups is not None:
         logits = logits - lax.stop_gradient(finite_or_zero(largest(logits, -1)))
         risks = means(risks, logits, groups, num_groups)
@@ -117,4 +117,4 @@ def _bound(
     infinite = absent | (risks == INF) | ((beta == 0) & has_rivals)
     unpenalised = infinite | (beta == 0) | (beta == INF)
     penalty = jnp.where(unpenalised, 0, -normalise(logits)) / jnp.where(unpenalised, 1, beta)
-    return rules.spoil(jnp.where(infinite, INF, risks + penalty), valid)
+    return checks.spoil(jnp.where(infinite, INF, risks + penalty), valid)

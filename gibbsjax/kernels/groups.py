@@ -10,15 +10,15 @@ import numpy as np
 from jax import Array, lax
 from jax.core import Tracer
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero, log_of_mass
 from gibbsjax.kernels.problems import map_problems
-from gibbsjax.kernels.rows import Job
-from gibbsjax.kernels.shapes import BatchOfCandidates, GroupResult, PerCandidate
-from gibbsjax.kernels.sharding import explicit_axes, inferring_shardings
 from gibbsjax.kernels.shortcuts import on_each_cell
-from gibbsjax.kernels.transforms import differentiated_as, unless_spoilt
-from gibbsjax.kernels.tuning import ONE_HOT_GROUPS, product
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.rows import Job
+from gibbsjax.kernels.support.shapes import BatchOfCandidates, GroupResult, PerCandidate
+from gibbsjax.kernels.support.sharding import explicit_axes, inferring_shardings
+from gibbsjax.kernels.support.transforms import differentiated_as, unless_spoilt
+from gibbsjax.kernels.support.tuning import ONE_HOT_GROUPS, product
 
 # Far above any real use. An id beyond it is a label or a hash, and would exhaust memory.
 MAX_GROUPS = 2**24
@@ -78,8 +78,10 @@ def valid_groups(groups: Array, num_groups: int) -> Array:
     return _in_range(num_groups).holds(groups.astype(int)).all()
 
 
-def _in_range(num_groups: int) -> rules.Rule:
-    return rules.Rule(f"be from 0 to {num_groups - 1}", lambda ids: (ids >= 0) & (ids < num_groups))
+def _in_range(num_groups: int) -> checks.Rule:
+    return checks.Rule(
+        f"be from 0 to {num_groups - 1}", lambda ids: (ids >= 0) & (ids < num_groups)
+    )
 
 
 def _checked(name: str, values: Any, groups: Any, num_groups: Any) -> tuple[Any, Any, int]:
@@ -93,7 +95,7 @@ def _sum(values: Array, groups: Array, num_groups: int) -> Array:
     Bad ids turn into NaN here, where that costs no pass over the whole result.
     """
     sums = jax.ops.segment_sum(values, groups, num_groups)
-    return rules.spoil(sums, valid_groups(groups, num_groups))
+    return checks.spoil(sums, valid_groups(groups, num_groups))
 
 
 def _log_sum(log_weights: Array, groups: Array, num_groups: int) -> Array:
@@ -119,7 +121,9 @@ def _log_sum_unshifted(log_weights: Array, groups: Array, num_groups: int) -> Ar
 def _sum_by_product(weights: Array, groups: Array, num_groups: int) -> Array:
     """Unlike the formulas, it takes candidates on the last axis. An infinity spoils its row."""
     members = (groups[:, None] == jnp.arange(num_groups)).astype(weights.dtype)
-    return product("...m,mg->...g", weights, rules.spoil(members, valid_groups(groups, num_groups)))
+    return product(
+        "...m,mg->...g", weights, checks.spoil(members, valid_groups(groups, num_groups))
+    )
 
 
 def _along(formula: Callable, num_groups: int, values: Array, groups: Array, axis: int) -> Array:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import jax
 from jax import Array
 
-from gibbsjax.kernels import inputs
-from gibbsjax.kernels.shapes import BatchOfCandidates, CandidateResult, ProblemResult
+from gibbsjax.kernels.support import inputs
+from gibbsjax.kernels.support.shapes import BatchOfCandidates, CandidateResult, ProblemResult
 from gibbsjax.kernels.tilt import tilt_densities
 
 

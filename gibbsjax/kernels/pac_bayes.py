@@ -8,16 +8,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF
-from gibbsjax.kernels.shapes import PerCandidate, Scalar
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import PerCandidate, Scalar
 from gibbsjax.kernels.tilt import normalise
 
 # From its starting point, Newton's method at worst halves the error until it is close.
 NEWTON_STEPS = 40
 
-_CONFIDENCE = rules.Rule("be above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
-_BOUNDED_RISK = rules.Rule(
+_CONFIDENCE = checks.Rule("be above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
+_BOUNDED_RISK = checks.Rule(
     "be from 0 to 1", lambda risks, logits: ((risks >= 0) & (risks <= 1)) | (logits == -INF)
 )
 
@@ -64,13 +64,13 @@ def checked_bound(
     risks = inputs.as_floats("risks", risks, dtype)
     count = inputs.candidates("risks", risks)
     inputs.check_shape("risks", risks, (count,), meaning="one problem's")
-    logits = rules.checked_single_prior(prior_logits, count, dtype)
+    logits = checks.checked_single_prior(prior_logits, count, dtype)
     if log_weights is not None:
         inputs.check_shape("log_weights", log_weights, (count,), meaning="one for each candidate")
-        rules.check_logits("log_weights", log_weights)
+        checks.check_logits("log_weights", log_weights)
     _BOUNDED_RISK.check("risks", risks, logits if log_weights is None else log_weights)
-    n = rules.checked_scalar("n", n, rules.Rule("be finite and 1 or more", _enough_rows), dtype)
-    return risks, n, rules.checked_scalar("delta", delta, _CONFIDENCE, dtype), logits
+    n = checks.checked_scalar("n", n, checks.Rule("be finite and 1 or more", _enough_rows), dtype)
+    return risks, n, checks.checked_scalar("delta", delta, _CONFIDENCE, dtype), logits
 
 
 def _enough_rows(n: Any) -> Any:
@@ -79,21 +79,21 @@ def _enough_rows(n: Any) -> Any:
 
 def valid_bound(risks: Array, n: Array, delta: Array, log_weights: Array) -> Array:
     """The traced form of `checked_bound`, but for the prior."""
-    bounded = _BOUNDED_RISK.holds(risks, log_weights).all() & rules.valid_logits(log_weights)
+    bounded = _BOUNDED_RISK.holds(risks, log_weights).all() & checks.valid_logits(log_weights)
     return bounded & _CONFIDENCE.holds(delta) & _enough_rows(n)
 
 
 @jax.jit
 def bound(risks: Array, n: Array, delta: Array, logits: Array, log_weights: Array) -> Array:
     """`pac_bayes_bound`, on arguments that have been checked."""
-    valid = valid_bound(risks, n, delta, log_weights) & rules.valid_logits(logits)
+    valid = valid_bound(risks, n, delta, log_weights) & checks.valid_logits(logits)
     absent, unexpected = log_weights == -INF, logits == -INF
     log_weights, logits = normalise(log_weights), normalise(logits)
     weights = jnp.exp(log_weights)
     risk = (weights * jnp.where(absent, 0, risks)).sum()
     kl = (weights * jnp.where(absent | unexpected, 0, log_weights - logits)).sum()
     upper = jnp.where((unexpected & ~absent).any(), 1, inverted_kl(risk, kl, n, delta))
-    return rules.spoil(upper, valid)
+    return checks.spoil(upper, valid)
 
 
 def inverted_kl(risk: Array, kl: Array, n: Array, delta: Array) -> Array:

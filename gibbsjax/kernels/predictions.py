@@ -9,14 +9,14 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int, Shaped
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero, largest, softmax_parts
-from gibbsjax.kernels.rows import Job, map_rows
-from gibbsjax.kernels.shapes import PerCandidate, Predictions, Scalar, Table
-from gibbsjax.kernels.transforms import differentiated_as, unless_spoilt
-from gibbsjax.kernels.tuning import SMALL_TABLE_CELLS, product
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.rows import Job, map_rows
+from gibbsjax.kernels.support.shapes import PerCandidate, Predictions, Scalar, Table
+from gibbsjax.kernels.support.transforms import differentiated_as, unless_spoilt
+from gibbsjax.kernels.support.tuning import SMALL_TABLE_CELLS, product
 
-_DRAWS = rules.Rule(f"be from 0 to {2**31 - 1}", lambda x: (x >= 0) & (x <= 2**31 - 1))
+_DRAWS = checks.Rule(f"be from 0 to {2**31 - 1}", lambda x: (x >= 0) & (x <= 2**31 - 1))
 
 
 def predict(
@@ -109,7 +109,7 @@ def _checked_distribution(log_weights: Any, count: int | None) -> Array | np.nda
     logits = inputs.as_floats("log_weights", log_weights, inputs.float_type(log_weights))
     count = count or inputs.candidates("log_weights", logits)
     inputs.check_shape("log_weights", logits, (count,), meaning="one for each candidate")
-    rules.check_logits("log_weights", logits)
+    checks.check_logits("log_weights", logits)
     return logits
 
 
@@ -164,7 +164,7 @@ def _sample(key: Array, predictions: Array, logits: Array) -> Array:
     cumulative = lax.cummax(jnp.where(weights > 0, weights.cumsum(), 0))
     levels = cumulative[-1] * (1 - jax.random.uniform(key, (rows,), weights.dtype))
     # An index out of range is filled with NaN, or with an extreme value for integers.
-    chosen = jnp.where(rules.valid_logits(logits), jnp.searchsorted(cumulative, levels), count)
+    chosen = jnp.where(checks.valid_logits(logits), jnp.searchsorted(cumulative, levels), count)
     chosen = jnp.expand_dims(chosen, range(1, predictions.ndim))
     return jnp.take_along_axis(predictions, chosen, axis=1, mode="fill")[:, 0]
 
@@ -180,4 +180,4 @@ def _allocate(total: Array, logits: Array) -> Array:
     counts += (rank < total - counts.sum()) & (weights > 0)
     # A total beyond the float type's whole numbers leaves a rounding error to place.
     counts = counts.at[weights.argmax()].add(total - counts.sum())
-    return jnp.where(_DRAWS.holds(total) & rules.valid_logits(logits), counts, -1)
+    return jnp.where(_DRAWS.holds(total) & checks.valid_logits(logits), counts, -1)

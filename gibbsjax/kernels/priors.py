@@ -8,10 +8,10 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero, log_of_mass
 from gibbsjax.kernels.groups import checked_groups, log_sums, valid_groups
-from gibbsjax.kernels.shapes import PerCandidate, PerGroup
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import PerCandidate, PerGroup
 from gibbsjax.kernels.tilt import normalise
 
 
@@ -41,9 +41,9 @@ def split_prior(
     ids, _ = checked_groups(groups, None, len(logits))
     parts = inputs.as_floats("shares", np.ones(len(ids)) if shares is None else shares, dtype)
     inputs.check_shape("shares", parts, ids.shape, meaning="one for each candidate")
-    rules.LOGIT.check("group_logits", logits)
+    checks.LOGIT.check("group_logits", logits)
     _MASS_ON_MEMBERS.check("group_logits", logits, ids)
-    rules.NON_NEGATIVE.check("shares", parts)
+    checks.NON_NEGATIVE.check("shares", parts)
     _SOMEONE_TAKES_MASS.check("shares", parts, ids, logits)
     return _split_prior(logits, ids, parts)
 
@@ -69,10 +69,10 @@ def _shared_out(shares: Any, groups: Any, group_logits: Any) -> Any:
     return np.isin(groups, groups[shares > 0]) | (np.asarray(group_logits)[groups] == -INF)
 
 
-_MASS_ON_MEMBERS = rules.Rule(
+_MASS_ON_MEMBERS = checks.Rule(
     "be finite for some group that has members", lambda logits, ids: (logits[ids] > -INF).any()
 )
-_SOMEONE_TAKES_MASS = rules.Rule("be positive for some member of each group", _shared_out)
+_SOMEONE_TAKES_MASS = checks.Rule("be positive for some member of each group", _shared_out)
 
 
 @jax.jit
@@ -84,9 +84,9 @@ def _split_prior(group_logits: Array, groups: Array, shares: Array) -> Array:
     logits = normalise(kept)[groups] + (log_shares - finite_or_zero(log_totals)[groups])
     valid = (
         valid_groups(groups, num_groups)
-        & rules.LOGIT.holds(group_logits).all()
-        & rules.SOME_MASS.holds(kept)
-        & rules.NON_NEGATIVE.holds(shares).all()
+        & checks.LOGIT.holds(group_logits).all()
+        & checks.SOME_MASS.holds(kept)
+        & checks.NON_NEGATIVE.holds(shares).all()
         & (kept == group_logits)[groups].all()
     )
-    return rules.spoil(jnp.where(logits == -INF, -INF, logits), valid)
+    return checks.spoil(jnp.where(logits == -INF, -INF, logits), valid)

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array
 from jax.custom_batching import custom_vmap
 
-from gibbsjax.kernels.rows import Job, map_rows
-from gibbsjax.kernels.sharding import explicit_axes, mesh_of
-from gibbsjax.kernels.tuning import SMALL_TABLE_CELLS
+from gibbsjax.kernels.support.rows import Job, map_rows
+from gibbsjax.kernels.support.sharding import explicit_axes, mesh_of
+from gibbsjax.kernels.support.tuning import SMALL_TABLE_CELLS
 
 
 def map_problems(job: Job, *operands: Array) -> Any:

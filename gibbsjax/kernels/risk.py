@@ -9,13 +9,19 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
 
-from gibbsjax.kernels import formulas, inputs, rules, shortcuts
+from gibbsjax.kernels import formulas, shortcuts
 from gibbsjax.kernels.formulas import INF, largest
 from gibbsjax.kernels.mixture import Decomposition, decomposition
-from gibbsjax.kernels.rows import Job, sum_rows
-from gibbsjax.kernels.shapes import PerCandidate, PerRow, Table
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.rows import Job, sum_rows
+from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Table
+from gibbsjax.kernels.support.transforms import (
+    differentiated_as,
+    in_any_member,
+    is_perturbed,
+    tangent_of,
+)
 from gibbsjax.kernels.tilt import tilt_densities
-from gibbsjax.kernels.transforms import differentiated_as, in_any_member, is_perturbed, tangent_of
 
 
 def mixture_risk(
@@ -63,7 +69,7 @@ def _checked(log_densities: Any, log_weights: Any, row_weights: Any) -> tuple[An
     log_weights = inputs.as_floats("log_weights", log_weights, dtype)
     rows, count = inputs.table_shape("log_densities", log_densities)
     inputs.check_shape("log_weights", log_weights, (count,), meaning="one for each candidate")
-    return log_densities, log_weights, rules.checked_row_weights(row_weights, rows, dtype)
+    return log_densities, log_weights, checks.checked_row_weights(row_weights, rows, dtype)
 
 
 def _counted_rows(table: Array, row_weights: Array | None) -> Array:
@@ -74,10 +80,10 @@ def _mean(values: Array, row_weights: Array | None) -> Array:
     """The weighted mean over axis 0. An infinite value does not spoil the gradient."""
     if row_weights is None:
         return values.mean(0)
-    counts = jnp.expand_dims(rules.counted(row_weights), range(1, values.ndim))
+    counts = jnp.expand_dims(checks.counted(row_weights), range(1, values.ndim))
     finite_part = (counts * jnp.where(values == INF, 0, values)).sum(0)
     infinite_part = jnp.where(((counts != 0) & (values == INF)).any(0), INF, 0)
-    return finite_part / rules.row_count(values, counts.ravel()) + infinite_part
+    return finite_part / checks.row_count(values, counts.ravel()) + infinite_part
 
 
 @jax.jit
@@ -143,7 +149,7 @@ def _one_pass(
         return tuple(sums[:outputs]), trusted
 
     weights = shortcuts.floored_weights(log_weights)
-    n = rules.row_count(table, row_weights).reshape(1, 1)
+    n = checks.row_count(table, row_weights).reshape(1, 1)
     job = Job(exact, partial(shortcut, False), partial(shortcut, True), transpose=False)
     risk, *gradient = sum_rows(
         job, table, log_weights[None], weights[None], n, row_weights=row_weights

@@ -12,9 +12,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from gibbsjax.kernels.formulas import INF, Tilted, kl_series, largest, softmax_parts, total
-from gibbsjax.kernels.rows import weighted_sum
-from gibbsjax.kernels.transforms import any_in_batch
-from gibbsjax.kernels.tuning import product
+from gibbsjax.kernels.support.rows import weighted_sum
+from gibbsjax.kernels.support.transforms import any_in_batch
+from gibbsjax.kernels.support.tuning import product
 
 # Stands in for an infinite risk, so that a weight of 0 times it is 0.
 HUGE = 1e30

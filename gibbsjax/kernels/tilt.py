@@ -16,9 +16,9 @@ from jax import Array
 from gibbsjax.kernels import formulas, shortcuts
 from gibbsjax.kernels.formulas import INF, Tilted, excess_weight, finite_or_zero, kl_terms
 from gibbsjax.kernels.problems import map_problems
-from gibbsjax.kernels.rows import Job
-from gibbsjax.kernels.transforms import is_perturbed
-from gibbsjax.kernels.tuning import COARSE_SHORTCUT_COLUMNS
+from gibbsjax.kernels.support.rows import Job
+from gibbsjax.kernels.support.transforms import is_perturbed
+from gibbsjax.kernels.support.tuning import COARSE_SHORTCUT_COLUMNS
 
 Fields = tuple[str, ...]
 

@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero, leading_risk
-from gibbsjax.kernels.rows import Job, sum_rows, weighted_sum
-from gibbsjax.kernels.shapes import (
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.rows import Job, sum_rows, weighted_sum
+from gibbsjax.kernels.support.shapes import (
     BatchOfCandidates,
     CandidateResult,
     PerCandidate,
@@ -19,8 +19,8 @@ from gibbsjax.kernels.shapes import (
     Scalar,
     Table,
 )
+from gibbsjax.kernels.support.transforms import differentiated_as, in_any_member
 from gibbsjax.kernels.tilt import tilt_risks
-from gibbsjax.kernels.transforms import differentiated_as, in_any_member
 
 
 class Gibbs(NamedTuple):
@@ -108,9 +108,9 @@ def checked_losses(losses: Any, eta: Any, prior_logits: Any, row_weights: Any) -
     return (
         rounded,
         inputs.rounding_residue(losses, rounded),
-        rules.checked_scalar("eta", eta, rules.TEMPERATURE, dtype),
-        rules.checked_single_prior(prior_logits, count, dtype),
-        rules.checked_row_weights(row_weights, rows, dtype),
+        checks.checked_scalar("eta", eta, checks.TEMPERATURE, dtype),
+        checks.checked_single_prior(prior_logits, count, dtype),
+        checks.checked_row_weights(row_weights, rows, dtype),
     )
 
 
@@ -120,20 +120,20 @@ def checked_problem(risks: Any, eta: Any, n: Any, prior_logits: Any) -> tuple[An
     risks = inputs.as_floats("risks", risks, dtype)
     eta = inputs.as_floats("eta", eta, dtype)
     n = inputs.as_floats("n", n, dtype)
-    logits = rules.checked_prior(prior_logits, inputs.candidates("risks", risks), dtype)
+    logits = checks.checked_prior(prior_logits, inputs.candidates("risks", risks), dtype)
     inputs.check_batches(
         risks=risks.shape[:-1], eta=eta.shape, n=n.shape, prior_logits=logits.shape[:-1]
     )
-    rules.TEMPERATURE.check("eta", eta)
-    rules.POSITIVE.check("n", n)
-    rules.RISK.check("risks", risks, logits)
+    checks.TEMPERATURE.check("eta", eta)
+    checks.POSITIVE.check("n", n)
+    checks.RISK.check("risks", risks, logits)
     return risks, eta, n, logits
 
 
 def inverse_temperature(eta: Array, n: Array, logits: Array) -> Array:
     """eta * n, or NaN if these or the prior are not valid."""
-    valid = rules.TEMPERATURE.holds(eta) & rules.POSITIVE.holds(n) & rules.valid_logits(logits)
-    return rules.spoil(jnp.where(eta == INF, INF, finite_or_zero(eta) * n), valid)
+    valid = checks.TEMPERATURE.holds(eta) & checks.POSITIVE.holds(n) & checks.valid_logits(logits)
+    return checks.spoil(jnp.where(eta == INF, INF, finite_or_zero(eta) * n), valid)
 
 
 @jax.jit
@@ -170,8 +170,8 @@ def _from_losses(
     losses: Array, residue: Array | None, eta: Array, logits: Array, row_weights: Array | None
 ) -> Gibbs:
     if row_weights is not None:
-        row_weights = rules.counted(row_weights)
-    n = rules.row_count(losses, row_weights)
+        row_weights = checks.counted(row_weights)
+    n = checks.row_count(losses, row_weights)
     # Shared by a whole batch of priors, so that the table is still summed only once.
     present = in_any_member(logits != -INF)
     baseline = leading_losses(*lax.stop_gradient((losses, present, row_weights)))

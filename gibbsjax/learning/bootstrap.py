@@ -7,12 +7,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF
-from gibbsjax.kernels.shapes import PerCandidate, PerRow, Scalar, Table
-from gibbsjax.kernels.sharding import replicated_results
-from gibbsjax.kernels.transforms import any_in_batch
-from gibbsjax.kernels.tuning import product
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar, Table
+from gibbsjax.kernels.support.sharding import replicated_results
+from gibbsjax.kernels.support.transforms import any_in_batch
+from gibbsjax.kernels.support.tuning import product
 from gibbsjax.kernels.weights import checked_losses, leading_losses
 from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
 
@@ -69,7 +69,7 @@ def _bootstrap(
     draws: int,
     zero_or_one: bool,
 ) -> Array:
-    n = rules.row_count(losses, row_weights)
+    n = checks.row_count(losses, row_weights)
     counts = jnp.ones_like(losses[:, 0]) if row_weights is None else row_weights
     present = logits != -INF
     baseline = leading_losses(*lax.stop_gradient((losses, present, row_weights)))
@@ -92,7 +92,7 @@ def _bootstrap(
     sums, _ = lax.scan(add_block, zero, (jax.random.split(key, len(table)), table, counts))
     risks = sums[:, :-1] / sums[:, -1:]
     risks = jnp.where(infinite & ~jnp.isnan(risks), INF, risks)
-    eta = rules.spoil(eta, rules.TEMPERATURE.holds(eta))
+    eta = checks.spoil(eta, checks.TEMPERATURE.holds(eta))
     return jnp.exp(gibbs_log_weights(summed_gaps(risks, None, n, logits), eta, logits))
 
 

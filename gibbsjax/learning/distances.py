@@ -5,11 +5,11 @@ from functools import partial
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels import inputs, rows
 from gibbsjax.kernels.formulas import INF
-from gibbsjax.kernels.rows import Job, sum_rows
-from gibbsjax.kernels.transforms import any_in_batch, differentiated_as
-from gibbsjax.kernels.tuning import product
+from gibbsjax.kernels.support import inputs, rows
+from gibbsjax.kernels.support.rows import Job, sum_rows
+from gibbsjax.kernels.support.transforms import any_in_batch, differentiated_as
+from gibbsjax.kernels.support.tuning import product
 
 # Beyond this distance a similarity is too small to matter.
 FAR = 20

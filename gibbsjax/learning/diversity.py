@@ -5,12 +5,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero
-from gibbsjax.kernels.shapes import PerRow, Predictions, Scalar
-from gibbsjax.kernels.sharding import replicated_results
-from gibbsjax.kernels.transforms import any_in_batch
-from gibbsjax.kernels.tuning import product
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import PerRow, Predictions, Scalar
+from gibbsjax.kernels.support.sharding import replicated_results
+from gibbsjax.kernels.support.transforms import any_in_batch
+from gibbsjax.kernels.support.tuning import product
 from gibbsjax.learning import simplex
 from gibbsjax.learning.distances import similarities
 from gibbsjax.learning.duplicates import find_duplicates, first_copies
@@ -53,8 +53,8 @@ def diversity_prior(
         table,
         inputs.rounding_residue(predictions, table),
         find_duplicates(predictions, row_weights=row_weights),
-        rules.checked_scalar("scale", scale, rules.POSITIVE, dtype),
-        rules.checked_row_weights(row_weights, rows, dtype),
+        checks.checked_scalar("scale", scale, checks.POSITIVE, dtype),
+        checks.checked_row_weights(row_weights, rows, dtype),
     )
 
 
@@ -71,8 +71,8 @@ def _diversity_prior(
         lambda: first_copies(jnp.where(jnp.isinf(fixed), fixed, 0), counts),
         lambda: jnp.zeros_like(first),
     )
-    shares, _ = rules.row_shares(table, row_weights)
-    scale = rules.spoil(scale, rules.POSITIVE.holds(scale))
+    shares, _ = checks.row_shares(table, row_weights)
+    scale = checks.spoil(scale, checks.POSITIVE.holds(scale))
     alike = similarities(finite_or_zero(table), scale, shares, kin, residue)
     return jnp.log(diverse_masses(alike, first, jnp.zeros_like(first)))
 

@@ -9,11 +9,11 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Int
 
-from gibbsjax.kernels import inputs, rules
-from gibbsjax.kernels.rows import Job, sum_rows
-from gibbsjax.kernels.shapes import PerRow, Predictions
-from gibbsjax.kernels.sharding import replicated_results
-from gibbsjax.kernels.transforms import any_in_batch
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.rows import Job, sum_rows
+from gibbsjax.kernels.support.shapes import PerRow, Predictions
+from gibbsjax.kernels.support.sharding import replicated_results
+from gibbsjax.kernels.support.transforms import any_in_batch
 
 
 def find_duplicates(
@@ -34,7 +34,7 @@ def find_duplicates(
     """
     table = inputs.as_array("predictions", predictions)
     rows, _ = inputs.prediction_shape(table)
-    counts = rules.checked_row_weights(row_weights, rows, inputs.float_type(row_weights))
+    counts = checks.checked_row_weights(row_weights, rows, inputs.float_type(row_weights))
     if not table.size:
         raise ValueError(f"predictions must hold something to compare, got shape {table.shape}")
     return _find_duplicates(_unrounded(table), counts)

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels import rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero
-from gibbsjax.kernels.sharding import varying_like
+from gibbsjax.kernels.support import checks
+from gibbsjax.kernels.support.sharding import varying_like
 
 GRID_POINTS = 64
 # How many of the grid's local minima are refined. The lowest on the grid need not be the lowest.
@@ -53,7 +53,7 @@ def best_eta(
     log_eta = lax.custom_root(
         condition, log_eta, lambda _, x: x, lambda linear, y: y / linear(jnp.ones_like(y))
     )
-    eta = rules.spoil(jnp.where(boundary < 0, 0, jnp.exp(log_eta)), ~jnp.isnan(curve).all())
+    eta = checks.spoil(jnp.where(boundary < 0, 0, jnp.exp(log_eta)), ~jnp.isnan(curve).all())
     return eta, boundary, curve
 
 

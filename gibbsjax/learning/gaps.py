@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels import inputs
 from gibbsjax.kernels.formulas import INF, finite_or_zero, largest
+from gibbsjax.kernels.support import inputs
 from gibbsjax.kernels.tilt import normalise
 from gibbsjax.kernels.weights import inverse_temperature
 

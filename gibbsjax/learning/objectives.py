@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels.pytrees import pytree
-from gibbsjax.kernels.rows import Job, gram, sum_rows, weighted_sum
-from gibbsjax.kernels.transforms import any_in_batch, differentiated_as
-from gibbsjax.kernels.tuning import ROUGH_HESSIAN_PRODUCTS, product
+from gibbsjax.kernels.support.pytrees import pytree
+from gibbsjax.kernels.support.rows import Job, gram, sum_rows, weighted_sum
+from gibbsjax.kernels.support.transforms import any_in_batch, differentiated_as
+from gibbsjax.kernels.support.tuning import ROUGH_HESSIAN_PRODUCTS, product
 from gibbsjax.learning.simplex import Solve, cholesky, damped
 
 

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero
 from gibbsjax.kernels.pac_bayes import bound, checked_bound, inverted_kl, valid_bound
-from gibbsjax.kernels.shapes import PerCandidate, Scalar
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import PerCandidate, Scalar
 from gibbsjax.kernels.tilt import normalise
 from gibbsjax.learning.eta_search import best_eta, log_eta_grid
 from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
@@ -54,7 +54,7 @@ def fit_pac_bayes(
 
 @jax.jit
 def _fit(risks: Array, n: Array, delta: Array, logits: Array) -> PacBayesFit:
-    gaps = rules.spoil(summed_gaps(risks, None, n, logits), valid_bound(risks, n, delta, logits))
+    gaps = checks.spoil(summed_gaps(risks, None, n, logits), valid_bound(risks, n, delta, logits))
     least = lax.stop_gradient(jnp.where(logits == -INF, INF, risks).min())
     problem = finite_or_zero(gaps), normalise(logits), least, n, delta
     grid = log_eta_grid(*lax.stop_gradient((gaps, logits)))

@@ -10,13 +10,13 @@ import optax
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF
 from gibbsjax.kernels.risk import mixture_risk
-from gibbsjax.kernels.shapes import BatchOfCandidates, PerCandidate, Scalar
-from gibbsjax.kernels.sharding import replicated_results, varying_like
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import BatchOfCandidates, PerCandidate, Scalar
+from gibbsjax.kernels.support.sharding import replicated_results, varying_like
+from gibbsjax.kernels.support.tuning import product
 from gibbsjax.kernels.tilt import normalise
-from gibbsjax.kernels.tuning import product
 from gibbsjax.learning.eta_search import log_eta_grid
 from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
 from gibbsjax.learning.temperature import Objective, checked_fit
@@ -95,7 +95,7 @@ def fit_prior(
     ):
         expected = "".join(f"{size}, " for size in tasks)
         raise ValueError(f"data must hold arrays of shape ({expected}rows, ...), got {shapes}")
-    pull = rules.checked_scalar("strength", strength, rules.NON_NEGATIVE, rounded.dtype)
+    pull = checks.checked_scalar("strength", strength, checks.NON_NEGATIVE, rounded.dtype)
     most_steps = inputs.as_count("steps", steps)
     problem = data, rounded, residue, count, logits, pull, most_steps
     return _fit_prior(*problem, objective=objective, optimizer=optimizer)
@@ -119,7 +119,7 @@ def _fit_prior(
     if gaps.ndim == 1:
         data, gaps = jax.tree.map(lambda x: x[None], (data, gaps))
     rows = len(gaps) * next(x.shape[1] for x in jax.tree.leaves(data) if x.ndim > 1)
-    penalty = rules.spoil(strength / rows, rules.NON_NEGATIVE.holds(strength))
+    penalty = checks.spoil(strength / rows, checks.NON_NEGATIVE.holds(strength))
     problem = data, gaps, normalise(logits), penalty
     fixed = lax.stop_gradient(problem)
 
@@ -154,7 +154,7 @@ def _fit_prior(
         return product("jk,k->j", inverse, right)
 
     point = lax.custom_root(jax.grad(partial(penalised, problem)), point, lambda _, x: x, solve)
-    point = rules.spoil(point, ~jnp.isnan(value))
+    point = checks.spoil(point, ~jnp.isnan(value))
     converged = (steepness <= tolerance) & (abs(value) < INF)
     return PriorFit(*unpack(problem[2], point), mean_loss(problem, point), converged)
 

@@ -9,13 +9,13 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero, log_of_mass
 from gibbsjax.kernels.groups import log_sums
-from gibbsjax.kernels.shapes import PerCandidate, PerRow, Scalar, Table
-from gibbsjax.kernels.sharding import replicated_results
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar, Table
+from gibbsjax.kernels.support.sharding import replicated_results
+from gibbsjax.kernels.support.transforms import any_in_batch
 from gibbsjax.kernels.tilt import normalise
-from gibbsjax.kernels.transforms import any_in_batch
 from gibbsjax.learning import simplex
 from gibbsjax.learning.duplicates import first_copies
 from gibbsjax.learning.objectives import LogLoss, RowObjective, SquaredError
@@ -117,9 +117,9 @@ def _checked(
     shape: tuple[int, ...], dtype: np.dtype, row_weights: Any, prior_logits: Any, strength: Any
 ) -> tuple[Any, Any, Any]:
     return (
-        rules.checked_row_weights(row_weights, shape[0], dtype),
-        rules.checked_single_prior(prior_logits, shape[1], dtype),
-        rules.checked_scalar("strength", strength, rules.NON_NEGATIVE, dtype),
+        checks.checked_row_weights(row_weights, shape[0], dtype),
+        checks.checked_single_prior(prior_logits, shape[1], dtype),
+        checks.checked_scalar("strength", strength, checks.NON_NEGATIVE, dtype),
     )
 
 
@@ -132,7 +132,7 @@ def _first(flags: Array) -> Array:
 def _stack(
     table: Array, residue: Array | None, row_weights: Array | None, logits: Array, strength: Array
 ) -> Stack:
-    shares, n = rules.row_shares(table, row_weights)
+    shares, n = checks.row_shares(table, row_weights)
     table = jnp.where(logits == -INF, -INF, jnp.where(shares[:, None] == 0, 0, table))
     shift = lax.stop_gradient(table.max(1))
     impossible = shift == -INF
@@ -158,7 +158,7 @@ def _stack(
 def _stack_squared(
     errors: Array, row_weights: Array | None, logits: Array, strength: Array
 ) -> Stack:
-    shares, n = rules.row_shares(errors, row_weights)
+    shares, n = checks.row_shares(errors, row_weights)
     errors = jnp.where((logits == -INF) | (shares[:, None] == 0), 0, errors)
     fixed = lax.stop_gradient(errors)
     sizes = abs(fixed).max(0)
@@ -191,7 +191,7 @@ def _faults(errors: Array, logits: Array) -> tuple[Array, Array]:
 
 
 def _solve(objective: RowObjective, start: Array, logits: Array, penalty: Array) -> Stack:
-    valid = rules.valid_logits(logits) & rules.NON_NEGATIVE.holds(penalty)
+    valid = checks.valid_logits(logits) & checks.NON_NEGATIVE.holds(penalty)
     pull = penalty * jnp.exp(normalise(logits))
     fixed, start, fixed_logits, fixed_pull = lax.stop_gradient((objective, start, logits, pull))
 
@@ -208,9 +208,9 @@ def _solve(objective: RowObjective, start: Array, logits: Array, penalty: Array)
     solution = merged[first] * portions
 
     gap = simplex.duality_gap(solution, fixed.gradient(solution), fixed_pull, logits != -INF)
-    gap = rules.spoil(gap, valid)
+    gap = checks.spoil(gap, valid)
     weights = simplex.with_derivatives(objective, fixed, solution, pull)
-    weights = rules.spoil(weights, ~jnp.isnan(gap))
+    weights = checks.spoil(weights, ~jnp.isnan(gap))
     return Stack(
         weights=weights,
         log_weights=log_of_mass(weights),

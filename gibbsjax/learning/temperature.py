@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.risk import mixture_risk
-from gibbsjax.kernels.shapes import PerCandidate, PerRow, Scalar
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar
 from gibbsjax.learning.eta_search import best_eta, log_eta_grid
 from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
 
@@ -74,7 +74,7 @@ def fit_eta(
     inputs.check_shape("risks", rounded, rounded.shape[-1:], meaning="one problem's")
     if row_weights is not None:
         rows = len(inputs.as_array("row_weights", row_weights).ravel())
-        row_weights = rules.checked_row_weights(row_weights, rows, rounded.dtype)
+        row_weights = checks.checked_row_weights(row_weights, rows, rounded.dtype)
     return _fit_eta(objective, data, rounded, residue, count, logits, row_weights)
 
 
@@ -88,9 +88,9 @@ def checked_fit(data: Any, risks: Any, n: Any, objective: Any, prior_logits: Any
         data = inputs.as_array("data", data)
     dtype = inputs.float_type(risks, prior_logits, *jax.tree.leaves(data))
     rounded = inputs.as_floats("risks", risks, dtype)
-    logits = rules.checked_single_prior(prior_logits, inputs.candidates("risks", rounded), dtype)
-    rules.RISK.check("risks", rounded, logits)
-    count = rules.checked_scalar("n", n, rules.POSITIVE, dtype)
+    logits = checks.checked_single_prior(prior_logits, inputs.candidates("risks", rounded), dtype)
+    checks.RISK.check("risks", rounded, logits)
+    count = checks.checked_scalar("n", n, checks.POSITIVE, dtype)
     return data, rounded, inputs.rounding_residue(risks, rounded), count, logits
 
 

@@ -6,14 +6,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.nn import logsumexp
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero
-from gibbsjax.kernels.pytrees import pytree
-from gibbsjax.kernels.shapes import Scalar
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.pytrees import pytree
+from gibbsjax.kernels.support.shapes import Scalar
 from gibbsjax.learning.gaps import gibbs_scores
 from gibbsjax.online.rule import Rule, least, softmax
 
-_SHARE = rules.Rule("be from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+_SHARE = checks.Rule("be from 0 to 1", lambda x: (x >= 0) & (x <= 1))
 
 
 def hedge(eta: Scalar) -> Rule:
@@ -28,7 +28,7 @@ def hedge(eta: Scalar) -> Rule:
         >>> print(run(hedge(1.0), [[0.0, 1.0], [0.0, 1.0]]).weights[:, 0])
         [0.5    0.7311]
     """
-    return _Hedge(_checked("eta", eta, rules.TEMPERATURE))
+    return _Hedge(_checked("eta", eta, checks.TEMPERATURE))
 
 
 def fixed_share(eta: Scalar, alpha: Scalar) -> Rule:
@@ -42,7 +42,7 @@ def fixed_share(eta: Scalar, alpha: Scalar) -> Rule:
         >>> print(run(fixed_share(1.0, 0.1), [[0.0, 99.0], [0.0, 0.0]]).weights[1])
         [0.95 0.05]
     """
-    return _FixedShare(_checked("eta", eta, rules.TEMPERATURE), _checked("alpha", alpha, _SHARE))
+    return _FixedShare(_checked("eta", eta, checks.TEMPERATURE), _checked("alpha", alpha, _SHARE))
 
 
 def adahedge() -> Rule:
@@ -61,12 +61,12 @@ def adahedge() -> Rule:
     return _AdaHedge()
 
 
-def _checked(name: str, value: Scalar, rule: rules.Rule) -> Array:
-    return rules.checked_scalar(name, value, rule, inputs.float_type(value))
+def _checked(name: str, value: Scalar, rule: checks.Rule) -> Array:
+    return checks.checked_scalar(name, value, rule, inputs.float_type(value))
 
 
 def _valid_eta(eta: Array, like: Array) -> Array:
-    return rules.spoil(jnp.asarray(eta, like.dtype), rules.TEMPERATURE.holds(eta))
+    return checks.spoil(jnp.asarray(eta, like.dtype), checks.TEMPERATURE.holds(eta))
 
 
 class _Totals(NamedTuple):
@@ -118,8 +118,8 @@ class _FixedShare(Rule):
         return logits
 
     def _scores(self, memory: Array, logits: Array) -> Array:
-        valid = rules.TEMPERATURE.holds(self.eta) & _SHARE.holds(self.alpha)
-        return jnp.where(logits == -INF, -INF, rules.spoil(memory, valid))
+        valid = checks.TEMPERATURE.holds(self.eta) & _SHARE.holds(self.alpha)
+        return jnp.where(logits == -INF, -INF, checks.spoil(memory, valid))
 
     def _learn(self, memory: Array, logits: Array, losses: Array, aggregate: Array) -> Array:
         losses = jnp.where(memory == -INF, INF, losses)

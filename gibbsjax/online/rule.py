@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero
-from gibbsjax.kernels.shapes import PerCandidate, Scalar
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import PerCandidate, Scalar
 from gibbsjax.kernels.tilt import normalise
 
-_FINITE = rules.Rule(
+_FINITE = checks.Rule(
     "be finite for this rule, except where the expert is asleep",
     lambda losses, awake: (abs(losses) != INF) | ~awake,
 )
@@ -44,7 +44,7 @@ class Rule(ABC):
         """The state before any round, from a log prior of shape (M,) that sets its precision."""
         logits = inputs.as_floats("prior_logits", prior_logits, inputs.float_type(prior_logits))
         count = inputs.candidates("prior_logits", logits)
-        return _initial(self, rules.checked_single_prior(logits, count, logits.dtype))
+        return _initial(self, checks.checked_single_prior(logits, count, logits.dtype))
 
     def weights(self, state: State, awake: PerCandidate | None = None) -> Array:
         """Weights that sum to 1 over the experts that are awake, or 0 if none can have any."""
@@ -116,7 +116,7 @@ def check_losses(rule: Rule, losses: Any, awake: Any, logits: Any) -> None:
 
 @jax.jit
 def _initial(rule: Rule, logits: Array) -> State:
-    logits = rules.spoil(normalise(logits), rules.valid_logits(logits))
+    logits = checks.spoil(normalise(logits), checks.valid_logits(logits))
     return State(logits, rule._blank(logits))
 
 

@@ -9,8 +9,8 @@ from jax import Array, lax
 from jax.nn import logsumexp
 
 from gibbsjax.kernels.formulas import INF, log_of_mass
-from gibbsjax.kernels.pytrees import pytree
-from gibbsjax.kernels.transforms import any_in_batch
+from gibbsjax.kernels.support.pytrees import pytree
+from gibbsjax.kernels.support.transforms import any_in_batch
 from gibbsjax.online.rule import Rule
 
 # BOA's rate is 1 over the root of this many times the summed squared regrets.

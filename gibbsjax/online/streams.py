@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels import inputs, rules
 from gibbsjax.kernels.formulas import INF, finite_or_zero, softmax_parts
-from gibbsjax.kernels.shapes import PerCandidate, PerRow, Table
-from gibbsjax.kernels.sharding import varying_like
-from gibbsjax.kernels.tuning import UNROLLED_ROUNDS
+from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Table
+from gibbsjax.kernels.support.sharding import varying_like
+from gibbsjax.kernels.support.tuning import UNROLLED_ROUNDS
 from gibbsjax.online.rule import (
     Rule,
     State,
@@ -145,7 +145,7 @@ def _checked(
     if table.ndim != 2 or not table.shape[1]:
         raise ValueError(f"{name} must have shape (T, M) with M >= 1, got {table.shape}")
     if state is None:
-        state = rule.init(rules.checked_single_prior(prior_logits, table.shape[1], dtype))
+        state = rule.init(checks.checked_single_prior(prior_logits, table.shape[1], dtype))
     elif jax.tree.structure(state) != jax.tree.structure(jax.eval_shape(rule.init, state[0])):
         raise ValueError("state must come from the same kind of rule")
     inputs.check_candidates(name, table, state.prior_logits.shape[-1])

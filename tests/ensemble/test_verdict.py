@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 from forecasts import log_densities, regression
+from gibbsjax.learning.folds import MOST_POOLS, Dependence
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import gibbsjax as gj
-from gibbsjax.learning.folds import MOST_POOLS, Dependence
 
 
 def splits(dependence, folds=3, gap=0):

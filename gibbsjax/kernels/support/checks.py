@@ -10,8 +10,8 @@ from jax import Array
 from jax.core import Tracer
 
 from gibbsjax.kernels.formulas import INF
-from gibbsjax.kernels.inputs import as_floats, check_candidates, check_shape
-from gibbsjax.kernels.tuning import HOST_CHECK_CELLS
+from gibbsjax.kernels.support.inputs import as_floats, check_candidates, check_shape
+from gibbsjax.kernels.support.tuning import HOST_CHECK_CELLS
 
 
 class Rule(NamedTuple):

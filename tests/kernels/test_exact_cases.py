@@ -12,7 +12,7 @@ from accuracy import assert_accurate
 
 import gibbsjax as gj
 
-PATH = Path(__file__).parents[2] / "shared" / "cases" / "exact.json"
+PATH = Path(__file__).parents[3] / "shared" / "cases" / "exact.json"
 CASES = json.loads(PATH.read_text()) if PATH.exists() else []
 
 pytestmark = pytest.mark.skipif(not CASES, reason="the shared cases are absent")

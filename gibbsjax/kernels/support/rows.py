@@ -16,9 +16,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels.sharding import over_shards
-from gibbsjax.kernels.transforms import any_in_batch, told_batch_size
-from gibbsjax.kernels.tuning import (
+from gibbsjax.kernels.support.sharding import over_shards
+from gibbsjax.kernels.support.transforms import any_in_batch, told_batch_size
+from gibbsjax.kernels.support.tuning import (
     BLOCKED_GRAM_CELLS,
     BLOCKED_GRAM_COLUMNS,
     RUN_ROWS,

@@ -4,10 +4,10 @@ from itertools import combinations
 
 import jax
 import numpy as np
+from gibbsjax.learning.scores import Densities, Forecasts, Losses
 
 from gibbsjax import online
 from gibbsjax.learning.objectives import LogLoss, Quadratic, SquaredError
-from gibbsjax.learning.scores import Densities, Forecasts, Losses
 
 X = np.zeros(2, np.float32)
 ONE_OF_EACH = [

@@ -1,0 +1,1 @@
+"""The engine of `weigh`, on NumPy arrays: no names, files or prose."""

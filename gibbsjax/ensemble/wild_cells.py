@@ -1,0 +1,7 @@
+from typing import NamedTuple
+
+
+class Clip(NamedTuple):
+    widths: tuple[float, ...]
+    error: float
+    relative_error: float

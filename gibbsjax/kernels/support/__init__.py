@@ -1,0 +1,1 @@
+"""What the kernels stand on: argument checks, the loop over blocks, sharding and pytrees."""

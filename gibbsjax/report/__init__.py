@@ -1,0 +1,1 @@
+"""The result of `weigh`: the record, its storage, and its text, HTML and plots."""
