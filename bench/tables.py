@@ -1,53 +1,57 @@
-"""The tables of log densities that the races run on."""
+"""The data that every part runs on. Tables of log densities are (rows, candidates)."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from gibbsjax.cli.demo import load_table
 
-LARGE = [(4_000_037, 3), (1_500_007, 8), (600_011, 21), (250_007, 50), (60_013, 301), (1531, 8000)]
-# No setting was chosen by looking at these.
-HELD_OUT = [(2_700_001, 5), (470_003, 33), (9001, 1999)]
-TENFOLD = [(40_000_370, 3), (2_500_070, 50)]
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 FLUSIGHT = SHARED / "flusight_2018_19.npz"
-SUITES = ["large", "held-out", "real", "small"]
 
 
-def _random(shape):
-    return 2 * np.random.default_rng(0).standard_normal(shape, "float32") - 3
+def forecasts(rows, columns, seed=0):
+    """Point forecasts (rows, columns) and their heavy-tailed outcomes (rows,).
+
+    Forecasters come in about sqrt(columns) families that share an error, and each has a bias and
+    a noise of its own.
+    """
+    rng = np.random.default_rng(seed)
+    signal = 3 * rng.standard_normal((rows, 1), "float32")
+    families = rng.integers(round(columns**0.5), size=columns)
+    shared = 0.5 * rng.standard_normal((rows, families.max() + 1), "float32")
+    own = rng.uniform(0.1, 0.8, columns) * rng.standard_normal((rows, columns), "float32")
+    predictions = signal + shared[:, families] + own + 0.3 * rng.normal(size=columns)
+    return predictions, signal[:, 0] + rng.standard_t(4, rows)
 
 
 def forecasters(rows, columns, seed=0):
-    """Log densities of Gaussian forecasts, each with its own bias, noise and stated spread."""
-    rng = np.random.default_rng(seed)
-    errors = rng.normal(size=(rows, 1)) + 0.5 * rng.normal(size=columns)
-    errors += rng.uniform(0.2, 1, columns) * rng.normal(size=(rows, columns))
-    spreads = rng.uniform(0.6, 1.8, columns)
-    return -0.5 * (errors / spreads) ** 2 - np.log(spreads * np.sqrt(2 * np.pi))
+    """The log densities of those outcomes, if each forecaster states a normal distribution."""
+    predictions, outcomes = forecasts(rows, columns, seed)
+    spreads = np.random.default_rng(seed + 1).uniform(0.8, 2.2, columns)
+    errors = (predictions - outcomes[:, None]) / spreads
+    return -0.5 * errors**2 - np.log(spreads * np.sqrt(2 * np.pi))
+
+
+def documents(rows, columns, seed=0):
+    """Log densities near -1,000 and tens of nats apart, as of whole documents or images."""
+    lengths = np.random.default_rng(seed + 2).uniform(300, 700, (rows, 1))
+    return -2 * lengths + np.sqrt(lengths) * (forecasters(rows, columns, seed).clip(-20) + 2)
+
+
+def log_weights(columns, spread=1.0, seed=0):
+    """Unnormalised log weights with this standard deviation. Those for `documents` have 100."""
+    return spread * np.random.default_rng(seed + 3).normal(size=columns)
 
 
 def real_tables():
-    """Tables with -inf entries."""
+    """Tables with -inf entries, by name."""
     tables = {"digits": load_table()[0]}
     if FLUSIGHT.exists():
         tables["FluSight"] = np.load(FLUSIGHT)["log_density"].astype("float32")
     return tables
 
 
-def _resampled(table):
-    return table[np.random.default_rng(0).integers(len(table), size=12_000_000 // table.shape[1])]
-
-
-def tables(suite) -> Iterator[tuple[str, np.ndarray]]:
-    if suite == "real":
-        found = ((name, _resampled(table)) for name, table in real_tables().items())
-    elif suite == "small":
-        found = [("", _random((101, 7))), *real_tables().items()]
-    else:
-        shapes = {"large": LARGE, "held-out": HELD_OUT, "tenfold": TENFOLD}[suite]
-        found = (("", _random(shape)) for shape in shapes)
-    for name, table in found:
-        yield f"{name} {len(table):,} x {table.shape[1]:,}".strip(), table
+def resampled(table, cells):
+    """Rows of `table`, drawn with replacement until there are about this many cells."""
+    return table[np.random.default_rng(0).integers(len(table), size=cells // table.shape[1])]
