@@ -10,14 +10,13 @@ from hypothesis import settings
 from jaxtyping import install_import_hook
 
 # The modules with shape annotations. Checking the others would only slow every trace.
-KERNELS = ["bounds", "groups", "mixture", "pac_bayes", "predictions", "priors", "risk", "weights"]
-LEARNING = ["bootstrap", "diversity", "duplicates", "pac_bayes", "prior", "stacking", "temperature"]
-install_import_hook(
-    [f"gibbsjax.kernels.{name}" for name in KERNELS]
-    + [f"gibbsjax.learning.{name}" for name in LEARNING]
-    + ["gibbsjax.online.streams"],
-    "beartype.beartype",
-)
+ROOT = Path(__file__).parent
+ANNOTATED = [
+    ".".join(path.relative_to(ROOT).with_suffix("").parts)
+    for path in ROOT.glob("gibbsjax/**/[!_]*.py")
+    if "kernels.support.shapes import" in path.read_text()
+]
+install_import_hook(ANNOTATED, "beartype.beartype")
 
 gc.set_threshold(1_000_000)  # Tracing makes many objects and little garbage.
 jax.config.update("jax_num_cpu_devices", 4)

@@ -10,6 +10,7 @@ from jax import Array, lax
 from gibbsjax.kernels.formulas import INF, finite_or_zero, largest
 from gibbsjax.kernels.groups import checked_groups, log_sums, means
 from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.arrays import namespace
 from gibbsjax.kernels.support.shapes import (
     BatchOfCandidates,
     CandidateResult,
@@ -111,10 +112,19 @@ def _bound(
         risks = means(risks, logits, groups, num_groups)
         logits = log_sums(logits, groups, num_groups)
 
-    absent = logits == -INF
-    # Asked of the logits, because a penalty too small for the float type is still not 0.
+    return checks.spoil(penalised_risks(risks, normalise(logits), beta), valid)
+
+
+def penalised_risks(risks: Any, log_masses: Any, beta: Any) -> Any:
+    """R + log(1 / mass) / beta, for NumPy or JAX arrays. The log masses are normalised.
+
+    It is +inf without mass, and at beta = 0 unless one candidate has all the mass.
+    """
+    xp = namespace(risks, log_masses, beta)
+    absent = log_masses == -INF
+    # Asked of the others, because a penalty too small for the float type is still not 0.
     has_rivals = (~absent).sum(-1, keepdims=True) > 1
     infinite = absent | (risks == INF) | ((beta == 0) & has_rivals)
     unpenalised = infinite | (beta == 0) | (beta == INF)
-    penalty = jnp.where(unpenalised, 0, -normalise(logits)) / jnp.where(unpenalised, 1, beta)
-    return checks.spoil(jnp.where(infinite, INF, risks + penalty), valid)
+    penalty = xp.where(unpenalised, 0, -log_masses) / xp.where(unpenalised, 1, beta)
+    return xp.where(infinite, INF, risks + penalty)

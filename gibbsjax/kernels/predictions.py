@@ -11,6 +11,7 @@ from jaxtyping import Float, Int, Shaped
 
 from gibbsjax.kernels.formulas import INF, finite_or_zero, largest, softmax_parts
 from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.arrays import namespace
 from gibbsjax.kernels.support.rows import Job, map_rows
 from gibbsjax.kernels.support.shapes import PerCandidate, Predictions, Scalar, Table
 from gibbsjax.kernels.support.transforms import differentiated_as, unless_spoilt
@@ -169,15 +170,22 @@ def _sample(key: Array, predictions: Array, logits: Array) -> Array:
     return jnp.take_along_axis(predictions, chosen, axis=1, mode="fill")[:, 0]
 
 
+def draw_counts(total: Any, weights: Any) -> Any:
+    """`allocate_draws` for NumPy or JAX weights of shape (..., M) that sum to 1."""
+    xp = namespace(total, weights)
+    quotas = xp.asarray(total, weights.dtype) * weights
+    counts = xp.floor(quotas).astype(int)
+    remainders = xp.where(weights > 0, quotas - xp.floor(quotas), -1)
+    rank = xp.argsort(xp.argsort(-remainders, axis=-1, stable=True), axis=-1)
+    counts += ((rank < total - counts.sum(-1, keepdims=True)) & (weights > 0)).astype(int)
+    # A total beyond the float type's whole numbers leaves a rounding error, for the largest.
+    places = xp.broadcast_to(xp.arange(weights.shape[-1]), weights.shape)
+    largest = places == weights.argmax(-1, keepdims=True)
+    return counts + xp.where(largest, total - counts.sum(-1, keepdims=True), 0)
+
+
 @jax.jit
 def _allocate(total: Array, logits: Array) -> Array:
     total = total.astype(int)
-    weights = softmax_parts(lax.stop_gradient(logits), 0)[0]
-    quotas = total * weights
-    counts = jnp.floor(quotas).astype(int)
-    remainders = jnp.where(weights > 0, quotas - jnp.floor(quotas), -1)
-    rank = jnp.argsort(jnp.argsort(-remainders))
-    counts += (rank < total - counts.sum()) & (weights > 0)
-    # A total beyond the float type's whole numbers leaves a rounding error to place.
-    counts = counts.at[weights.argmax()].add(total - counts.sum())
+    counts = draw_counts(total, softmax_parts(lax.stop_gradient(logits), 0)[0])
     return jnp.where(_DRAWS.holds(total) & checks.valid_logits(logits), counts, -1)
