@@ -33,6 +33,6 @@ from .learning.stacking import stack as stack
 from .learning.stacking import stack_squared as stack_squared
 from .learning.temperature import EtaFit as EtaFit
 from .learning.temperature import fit_eta as fit_eta
-from .report.record import Report as Report
+from .report.report import Report as Report
 from .weighing import combine as combine
 from .weighing import weigh as weigh

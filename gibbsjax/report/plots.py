@@ -1,25 +1,27 @@
-"""A report as a picture."""
+"""A report as a picture: the leaderboard beside the weights, under the verdict."""
 
 import io
 import math
-from typing import TYPE_CHECKING
+import textwrap
 
-import numpy as np
-
-from gibbsjax.tables import screen
+from gibbsjax.ensemble.verdict import Comparison
+from gibbsjax.report.contents import MOST_ROWS, listed_models
+from gibbsjax.report.formatting import printable, rounded, share
+from gibbsjax.report.record import Record
+from gibbsjax.report.verdict import loss_name, shown_comparison, shown_leaderboard, verdict
 
 try:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from matplotlib.ticker import PercentFormatter
 except ModuleNotFoundError:
-    raise ModuleNotFoundError("plots need matplotlib: pip install matplotlib") from None
+    raise ModuleNotFoundError("plots need matplotlib: pip install 'gibbsjax[plot]'") from None
 
-if TYPE_CHECKING:
-    from gibbsjax.tables.report import Report
-
-MOST_BARS = 12
 BLUE, GREY, ORANGE = "#2a6fb0", "#555555", "#d9730d"
+# A model that lies this many times further out than all before it is drawn as an arrow at the
+# edge, since its place on the axis would squeeze the others into one point.
+OFF_SCALE = 8
+# A longer name loses its middle.
+MOST_LETTERS = 40
 
 
 class _Figure(Figure):
@@ -30,77 +32,81 @@ class _Figure(Figure):
         return picture.getvalue()
 
 
-def draw(report: "Report") -> Figure:
-    """Weights against the prior, the eta curve, and the comparison."""
-    figure = _Figure(figsize=(13, 4.4), layout="constrained")
-    figure.suptitle(screen.verdict(report) + "\n", fontsize=11, fontweight="bold")
-    for axes, panel in zip(figure.subplots(1, 3), (_weights, _eta, _comparison), strict=True):
-        axes.spines[["top", "right"]].set_visible(False)
-        panel(axes, report)
+def draw(record: Record) -> Figure:
+    """A row for the combination, and one for each of the best and the heaviest models."""
+    if record.leaderboard:
+        names = listed_models(record)
+    else:
+        names = sorted(record.weights, key=record.weights.__getitem__, reverse=True)[:MOST_ROWS]
+    labels, weights = [_label(name) for name in names], [record.weights[name] for name in names]
+    if others := record.weights.keys() - {*names, *record.set_aside}:
+        labels.append(f"{len(others):,} more")
+        weights.append(math.fsum(record.weights[name] for name in others))
+
+    figure = _Figure(figsize=(10, 2 + 0.27 * len(labels)), layout="constrained")
+    title = textwrap.fill(printable(verdict(record).advice), 100)
+    figure.suptitle(title, fontsize=11, fontweight="bold", parse_math=False)
+    left, right = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+
+    # The models take the places from 0 down, and the combination the one above them.
+    points = (
+        dict(enumerate(shown_leaderboard(record, names).values())) if record.leaderboard else {}
+    )
+    ticks = dict(enumerate(labels))
+    if record.procedure in record.comparison:
+        points[-1] = shown_comparison(record, record.comparison[record.procedure])
+        ticks[-1] = "combination, held out"
+    _differences(left, points)
+    left.set_xlabel(f"{loss_name(record)} above the best single model, ± 2 standard errors")
+    left.set_yticks(list(ticks), list(ticks.values()), parse_math=False)
+    left.set_ylim(len(labels) - 0.4, min(ticks) - 0.6)
+
+    bars = right.barh(range(len(labels)), weights, color=BLUE)
+    right.bar_label(bars, [share(weight) for weight in weights], padding=3)
+    right.set(xlabel=f"weight by {record.method}", xticks=[], xlim=(0, 1.2 * max(weights)))
+    right.spines[["top", "right", "bottom"]].set_visible(False)
+    for axes in left, right:
+        axes.tick_params(axis="y", length=0)
     return figure
 
 
-def _weights(axes: Axes, report: "Report") -> None:
-    groups = screen.group_weights(report)
-    labels, weights = list(groups), list(groups.values())
-    priors = [report.audit[label].prior for label in labels]
-    if len(labels) > MOST_BARS:
-        kept = MOST_BARS - 1
-        labels[kept:] = [f"{len(labels) - kept:,} others"]
-        weights[kept:], priors[kept:] = [sum(weights[kept:])], [sum(priors[kept:])]
-    places = range(len(labels))
-    axes.barh(places, weights, color=BLUE, label="weight")
-    axes.plot(priors, places, "D", color=ORANGE, markersize=5, label="prior", clip_on=False)
-    names = [screen.printable(label) for label in labels]
-    names = [name if len(name) <= 28 else f"{name[:15]}...{name[-10:]}" for name in names]
-    axes.set_yticks(places, names, parse_math=False)
-    axes.invert_yaxis()
-    axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    axes.set_title(f"Weights by {report.method}")
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.07), ncols=2, frameon=False)
+def _label(name: str) -> str:
+    text, half = printable(name), MOST_LETTERS // 2
+    return text if len(text) <= MOST_LETTERS else f"{text[:half]}…{text[1 - half :]}"
 
 
-def _eta(axes: Axes, report: "Report") -> None:
-    axes.set_title("Gibbs fit")
-    etas, excess = np.array(report.eta_curve[1:]).T
-    if report.eta is None or not np.isfinite(excess).any():
-        return _explain(axes, "Every eta has an infinite loss.")
-    axes.plot(etas, excess, color=BLUE)
-    axes.set(xscale="log", xlabel="eta", ylabel="summed loss above the least (nats)")
-    axes.set_yscale("symlog", linthresh=1)
-    axes.set_ylim(bottom=-0.1)
-    if report.eta_range is not None:
-        low, high = np.clip(report.eta_range, etas[0], etas[-1])
-        axes.axvspan(low, high, color=BLUE, alpha=0.12, linewidth=0, label="fits about as well")
-    chosen = float(np.clip(report.eta, etas[0], etas[-1]))
-    axes.axvline(chosen, color=ORANGE, label=f"eta = {report.eta:.3g}")
-    axes.legend(frameon=False)
-    return None
-
-
-def _comparison(axes: Axes, report: "Report") -> None:
-    axes.set_title("Against the best single model")
-    rows = {name: own for name, own in report.comparison.items() if name != "best-single"}
-    if not rows:
-        return _explain(axes, "Methods were not compared.")
-    for place, (method, (loss, difference, error)) in enumerate(rows.items()):
-        if math.isfinite(difference) and math.isfinite(loss):
-            colour = BLUE if method == report.method else GREY
+def _differences(axes: Axes, points: dict[int, Comparison]) -> None:
+    """Each difference from the best model, at its place on the vertical axis."""
+    reach = _reach(list(points.values()))
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    for place, (_, difference, error) in points.items():
+        colour = ORANGE if place < 0 else BLUE
+        if abs(difference) <= reach:
             bars = 2 * error if math.isfinite(error) else None
-            axes.errorbar(difference, place, xerr=bars, fmt="o", color=colour, capsize=3)
-        else:
-            axes.annotate(" infinite loss", (0, place), color=GREY)
-    axes.axvline(0, color=ORANGE)
-    axes.set_yticks(range(len(rows)), list(rows))
-    axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.locator_params(axis="x", nbins=4)
-    axes.xaxis.set_major_formatter("{x:.3g}")
-    axes.set_xlabel(
-        f"difference in {screen.loss_name(report)}, ± 2 standard errors\nleft is better"
+            axes.errorbar(difference, place, xerr=bars, fmt="o", color=colour)
+        elif not math.isnan(difference):
+            size = rounded(difference)
+            text, edge, side = (
+                (f"+{size} →", 1, "right") if difference > 0 else (f"← {size}", 0, "left")
+            )
+            where = axes.get_yaxis_transform()
+            axes.text(edge, place, text, transform=where, ha=side, va="center", color=colour)
+    axes.locator_params(axis="x", nbins=6)
+    axes.grid(axis="y", color=GREY, alpha=0.12)
+    axes.spines[["top", "right", "left"]].set_visible(False)
+
+
+def _reach(points: list[Comparison]) -> float:
+    """The largest difference that is drawn to scale."""
+    sizes = sorted(
+        (abs(difference), 2 * error if math.isfinite(error) else 0)
+        for _, difference, error in points
+        if math.isfinite(difference)
     )
-    return None
-
-
-def _explain(axes: Axes, text: str) -> None:
-    axes.set_axis_off()
-    axes.text(0.5, 0.5, text, ha="center", color=GREY)
+    reach = extent = 0.0
+    for count, (size, bar) in enumerate(sizes):
+        # The nearer half are always drawn, or else two near copies would set the scale.
+        if 2 * count >= len(sizes) and size > OFF_SCALE * extent > 0:
+            break
+        reach, extent = size, max(extent, size + bar)
+    return reach

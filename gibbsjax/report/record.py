@@ -1,9 +1,6 @@
-"""The result of `weigh`."""
+"""What a report holds."""
 
 from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
 
 from gibbsjax.ensemble.audit import Audit
 from gibbsjax.ensemble.leaderboard import Standing
@@ -13,19 +10,8 @@ from gibbsjax.tables.forecasts import Reading
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Report:
-    """Weights by name, the verdict on them, and all that it takes to predict with them.
-
-    Print it to read it. A weight is a share of the combination, not the probability that a
-    model is right.
-
-    Examples:
-        >>> from gibbsjax import weigh
-        >>> table = {"low": [0.0, 1.0, 2.0], "high": [4.0, 5.0, 6.0], "y": [1.0, 2.0, 3.0]}
-        >>> saved = weigh(table, target="y", method="stacking", smoothing=0).to_json()
-        >>> print(Report.from_json(saved).predict({"high": [14.0], "low": [10.0]}))
-        [11.]
-    """
+class Record:
+    """The fields of a report. `Report` adds the methods that show, store and apply them."""
 
     weights: dict[str, float]
     """In the table's order. They sum to 1."""
@@ -88,15 +74,3 @@ class Report:
     """How far a cell may lie from the others on its row. Its widths follow `weights`."""
     scales: dict[str, float] = field(default_factory=dict)
     """The size of a typical error in each series, if they have units of their own."""
-
-    def predict(self, table: Any, *, encoding: str = "utf-8") -> np.ndarray:
-        """The combination on each row of a new table, on the scale of its cells.
-
-        Columns are matched by name, in any order. Weights are renormalised over the cells that
-        are present, and a row with none gives NaN.
-        """
-        raise NotImplementedError
-
-    def predict_frame(self, table: Any, *, encoding: str = "utf-8") -> Any:
-        """The same as a frame, in the table's own layout and library."""
-        raise NotImplementedError
