@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gibbsjax.cli.demo import load_table
-
+DIGITS = Path(__file__).parents[1] / "gibbsjax" / "data" / "digits.npz"
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 FLUSIGHT = SHARED / "flusight_2018_19.npz"
 
@@ -46,7 +45,7 @@ def log_weights(columns, spread=1.0, seed=0):
 
 def real_tables():
     """Tables with -inf entries, by name."""
-    tables = {"digits": load_table()[0]}
+    tables = {"digits": np.load(DIGITS)["log_densities"]}
     if FLUSIGHT.exists():
         tables["FluSight"] = np.load(FLUSIGHT)["log_density"].astype("float32")
     return tables
