@@ -1,88 +1,71 @@
-"""How alike the columns of a table are, accurately even for near copies."""
+"""How alike the columns of a table are, accurately even for near copies. For NumPy or JAX."""
 
-from functools import partial
+from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from gibbsjax.kernels.formulas import INF
-from gibbsjax.kernels.support import inputs, rows
-from gibbsjax.kernels.support.rows import Job, sum_rows
-from gibbsjax.kernels.support.transforms import any_in_batch, differentiated_as
-from gibbsjax.kernels.support.tuning import product
+from gibbsjax.kernels.softmax import INF
+from gibbsjax.kernels.support.arrays import namespace, stop_gradient
+from gibbsjax.learning.linear_algebra import dot
 
-# Beyond this distance a similarity is too small to matter.
+# Beyond this distance a similarity is under 1e-8, and its error cannot matter.
 FAR = 20
 
 
-def similarities(
-    table: Array, scale: Array, shares: Array, families: Array, residue: Array | None = None
-) -> Array:
-    """exp(-RMS distance / scale) between the columns of table[n, M, ...] within each family."""
+def similarities_of(points: Any, others: Any = None) -> Any:
+    """exp(-Euclidean distance) between the columns of points[rows, M] and of others[rows, L].
 
-    def flat(x: Array) -> Array:
-        return x.reshape(*x.shape[:2], -1).swapaxes(1, 2).reshape(-1, len(families))
-
-    points = flat(table)
-    outcomes = len(points) // len(shares)
-    roots = (_root(jnp.repeat(shares / outcomes, outcomes)) / scale)[:, None]
-    centre = _central_column(*lax.stop_gradient((points, roots)))
-    residue = jnp.zeros((1, 1), points.dtype) if residue is None else flat(residue)
-    distances = _root(_squared_distances(points, centre, residue, roots))
-    return jnp.where(families[:, None] == families, jnp.exp(-distances), 0)
-
-
-def _root(x: Array) -> Array:
-    """A square root with slope 0 at 0."""
-    return jnp.where(x <= 0, 0, jnp.sqrt(jnp.where(x <= 0, 1, x)))
+    By default the others are the points themselves. It is quickest if they are centred.
+    """
+    xp, symmetric = namespace(points, others), others is None
+    if symmetric:
+        others, products = points, dot(points.T, points)
+        sizes = products.diagonal()[:, None] + products.diagonal()[None]
+    else:
+        products = dot(points.T, others)
+        sizes = (points**2).sum(0)[:, None] + (others**2).sum(0)[None]
+    squared = sizes - 2 * products
+    doubtful = _cancelled(stop_gradient(squared), stop_gradient(sizes))
+    if symmetric:
+        doubtful &= ~xp.eye(len(squared), dtype=bool)
+    mend = _mend_pairs if xp is np else _mend_columns
+    return xp.exp(-safe_root(mend(squared, doubtful, points, others)))
 
 
-def _central_column(points: Array, roots: Array) -> Array:
-    """The column nearest the mean, which no wild column can drag away as it does the mean."""
-
-    def block(points: Array, roots: Array, axis: int) -> Array:
-        spread = (points - points.mean(1, keepdims=True)) * roots
-        return (jnp.where(roots == 0, 0, spread) ** 2).sum(0)
-
-    spreads = sum_rows(Job(block, transpose=False), points, row_weights=roots[:, 0])
-    return lax.dynamic_slice_in_dim(points, spreads.argmin(), 1, axis=1)
+def safe_root(x: Any) -> Any:
+    """A square root that is 0, with slope 0, at 0 and below."""
+    xp = namespace(x)
+    return xp.where(x <= 0, 0, xp.sqrt(xp.where(x <= 0, 1, x)))
 
 
-def _placed(points: Array, centre: Array, residue: Array, roots: Array) -> Array:
-    """Coordinates in which the plain distance is the one wanted."""
-    residue_if_any = None if residue.size == 1 else residue
-    return jnp.where(roots == 0, 0, inputs.centred(points, centre, residue_if_any)) * roots
+def _cancelled(squared: Any, sizes: Any) -> Any:
+    """Where |a|^2 + |b|^2 - 2 a.b has lost so many digits that the similarity would show it."""
+    xp = namespace(squared)
+    tolerance = 1e-6 if squared.dtype == np.float64 else 1e-4
+    error = 4 * float(xp.finfo(squared.dtype).eps) * sizes
+    least = xp.maximum(squared - error, tolerance**2) ** 0.5
+    return ((error > tolerance * least) & (least < FAR)) | (error == INF)
 
 
-@differentiated_as(lambda *operands: product("ij,ik->jk", *[_placed(*operands)] * 2))
-def _gram(points: Array, centre: Array, residue: Array, roots: Array) -> Array:
-    return rows.gram(_placed, points, centre, residue, row_weights=roots[:, 0])
+def _mend_pairs(squared: np.ndarray, doubtful: np.ndarray, points: Any, others: Any) -> np.ndarray:
+    for column in np.flatnonzero(doubtful.any(0)):
+        which = doubtful[:, column]
+        squared[which, column] = ((points[:, which] - others[:, [column]]) ** 2).sum(0)
+    return squared
 
 
-def _squared_distances(*operands: Array) -> Array:
-    """From one matrix product, with the columns in which it cancels badly done again."""
-    gram = _gram(*operands)
-    sizes = gram.diagonal()[:, None] + gram.diagonal()
-    quick = sizes - 2 * gram
-    sizes, fixed = lax.stop_gradient((sizes, quick))
-
-    error = 4 * jnp.finfo(gram.dtype).eps * sizes
-    least = _root(fixed - error)
-    tolerance = 1e-6 if gram.dtype == jnp.float64 else 1e-4
-    harmful = (error > tolerance * jnp.maximum(least, tolerance)) & (least < FAR)
-    doubtful = ((harmful | (error == INF)) & ~jnp.eye(len(gram), dtype=bool)).any(0)
-    redo = partial(_redone, lax.stop_gradient(operands), doubtful)
-    right = lax.cond(any_in_batch(doubtful), redo, lambda x: x, fixed)
-    return right + jnp.where(jnp.isfinite(fixed), quick - fixed, 0)
-
-
-def _redone(operands: tuple[Array, ...], doubtful: Array, squared: Array) -> Array:
-    placed = _placed(*operands)
+def _mend_columns(squared: Array, doubtful: Array, points: Array, others: Array) -> Array:
+    """JAX needs fixed shapes, so whole columns are redone. Derivatives stay as they were."""
+    fixed, points, others = lax.stop_gradient((squared, points, others))
 
     def redo(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        squared, left = state
+        mended, left = state
         column = left.argmax()
-        exact = ((placed - lax.dynamic_slice_in_dim(placed, column, 1, axis=1)) ** 2).sum(0)
-        return squared.at[column].set(exact).at[:, column].set(exact), left.at[column].set(False)
+        exact = ((points - lax.dynamic_slice_in_dim(others, column, 1, axis=1)) ** 2).sum(0)
+        mended = lax.dynamic_update_slice_in_dim(mended, exact[:, None], column, axis=1)
+        return mended, left & (jnp.arange(len(left)) != column)
 
-    return lax.while_loop(lambda state: state[1].any(), redo, (squared, doubtful))[0]
+    mended, _ = lax.while_loop(lambda state: state[1].any(), redo, (fixed, doubtful.any(0)))
+    return jnp.where(doubtful, mended, fixed) + jnp.where(jnp.isfinite(fixed), squared - fixed, 0)

@@ -1,19 +1,24 @@
 """A prior that near copies cannot distort, with no threshold for what counts as near."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels.formulas import INF, finite_or_zero
+from gibbsjax.kernels.softmax import INF, finite_or_zero
 from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.arrays import namespace, stop_gradient, while_loop
 from gibbsjax.kernels.support.shapes import PerRow, Predictions, Scalar
 from gibbsjax.kernels.support.sharding import replicated_results
 from gibbsjax.kernels.support.transforms import any_in_batch
-from gibbsjax.kernels.support.tuning import product
 from gibbsjax.learning import simplex
-from gibbsjax.learning.distances import similarities
+from gibbsjax.learning.distances import safe_root, similarities_of
 from gibbsjax.learning.duplicates import find_duplicates, first_copies
+from gibbsjax.learning.implicit import differentiable
+from gibbsjax.learning.linear_algebra import dot
 from gibbsjax.learning.objectives import Quadratic
 
 # The share of the prior that is spread evenly, so that every candidate has some.
@@ -21,6 +26,8 @@ BALANCED_SHARE = 1e-3
 
 # Beyond this many candidates, factorising their similarities takes too long.
 EXACT_CANDIDATES = 2048
+# Gradient steps then take its place, until one moves less than this share of the mass.
+SETTLED_CHANGE = 1e-5
 MOST_GRADIENT_STEPS = 100
 
 
@@ -73,55 +80,74 @@ def _diversity_prior(
     )
     shares, _ = checks.row_shares(table, row_weights)
     scale = checks.spoil(scale, checks.POSITIVE.holds(scale))
-    alike = similarities(finite_or_zero(table), scale, shares, kin, residue)
-    return jnp.log(diverse_masses(alike, first, jnp.zeros_like(first)))
+    alike = similarities_of(_as_points(finite_or_zero(table), residue, shares, scale))
+    alike = jnp.where(kin[:, None] == kin[None], alike, 0)
+    masses = diverse_masses(alike, jnp.zeros_like(first), first == jnp.arange(count))
+    return jnp.log(masses[first] / jnp.bincount(first, length=count)[first].astype(table.dtype))
 
 
-def diverse_masses(alike: Array, first: Array, families: Array) -> Array:
-    """Masses that sum to 1 in each family, given `similarities` and `first_copies`."""
-    distinct = (first == jnp.arange(len(first))).astype(alike.dtype)
-    start = lax.stop_gradient(distinct / product("jk,k->j", alike, distinct))
+def _as_points(table: Array, residue: Array | None, shares: Array, scale: Array) -> Array:
+    """Columns whose Euclidean distances are the RMS distances in table[n, M, ...], over `scale`."""
+
+    def flat(x: Array) -> Array:
+        return x.reshape(*x.shape[:2], -1).swapaxes(1, 2).reshape(-1, x.shape[1])
+
+    points = flat(table)
+    outcomes = len(points) // len(shares)
+    roots = (safe_root(jnp.repeat(shares / outcomes, outcomes)) / scale)[:, None]
+    points = jnp.where(roots == 0, 0, points)
+    # The centre is the column nearest the mean, since one wild column can drag the mean away.
+    fixed = lax.stop_gradient(points)
+    spreads = (((fixed - fixed.mean(1, keepdims=True)) * roots) ** 2).sum(0)
+    centre = lax.dynamic_slice_in_dim(fixed, spreads.argmin(), 1, axis=1)
+    return inputs.centred(points, centre, None if residue is None else flat(residue)) * roots
+
+
+def diverse_masses(alike: Any, families: Any, distinct: Any = None) -> Any:
+    """Masses that sum to 1 in each family, from similarities that are 0 across families.
+
+    The candidates must be distinct. If `distinct` marks those that are, the others get no mass.
+    It runs on NumPy or JAX arrays.
+    """
+    xp = namespace(alike, families, distinct)
+    ones = xp.ones(len(alike), alike.dtype) if distinct is None else distinct.astype(alike.dtype)
+    start = stop_gradient(xp.where(ones == 0, 0, 1 / dot(alike, ones)))
     # Dividing by the starting value makes the solver's tolerance a relative one.
-    objective = Quadratic(alike, 1 / start.sum())
-    fixed, no_pull = lax.stop_gradient(objective), jnp.zeros_like(start)
-    if len(first) <= EXACT_CANDIDATES:
-        masses = simplex.minimise(fixed, start / start.sum(), no_pull)
+    objective, no_pull = Quadratic(alike, 1 / start.sum()), xp.zeros_like(start)
+    fixed = Quadratic(stop_gradient(alike), objective.unit)
+    if len(alike) <= EXACT_CANDIDATES:
+        masses = simplex.minimise(fixed, start / start.sum(), no_pull).weights
     else:
         masses = _descend(fixed.matrix, start)
-    masses = simplex.with_derivatives(objective, fixed, masses, no_pull)
-    diverse = within(masses, families)[first] * equal_parts(first, alike.dtype)
-    balanced = within(equal_parts(first, alike.dtype), families)
+    if xp is not np:
+        masses = differentiable(masses, objective, no_pull)
+    diverse, balanced = _share_of_family(masses, families), _share_of_family(ones, families)
     return (1 - BALANCED_SHARE) * diverse + BALANCED_SHARE * balanced
 
 
-def equal_parts(first: Array, dtype: jnp.dtype) -> Array:
-    """1 over the number of copies of each candidate."""
-    return 1 / jnp.bincount(first, length=len(first))[first].astype(dtype)
+def _share_of_family(masses: Any, families: Any) -> Any:
+    xp = namespace(masses, families)
+    return masses / xp.where(families[:, None] == families[None], masses[None], 0).sum(1)
 
 
-def within(masses: Array, families: Array) -> Array:
-    """Each mass as a share of its family's, or 0 if that has none."""
-    totals = jax.ops.segment_sum(masses, families, len(masses))[families]
-    return masses / jnp.where(totals == 0, 1, totals)
-
-
-def _descend(matrix: Array, start: Array) -> Array:
+def _descend(matrix: Any, start: Any) -> Any:
     """Nesterov's method on x'Zx / 2 - sum(x) over x >= 0, whose minimiser is a multiple of p.
 
     `start` is 1 over each row sum of Z. Those sums bound its curvature, so they set the steps.
     Each step reads all of Z, and float32 is as accurate as the result.
     """
-    dtype, matrix, start = start.dtype, matrix.astype("float32"), start.astype("float32")
+    xp, dtype = namespace(matrix, start), start.dtype
+    matrix, start = matrix.astype("float32"), start.astype("float32")
 
     def step(state: tuple) -> tuple:
         point, ahead, _, number = state
-        moved = jnp.maximum(ahead - start * (product("jk,k->j", matrix, ahead) - 1), 0)
+        moved = xp.maximum(ahead - start * (dot(matrix, ahead) - 1), 0)
         change = abs(moved - ahead).sum() / moved.sum()
         return moved, moved + number / (number + 3) * (moved - point), change, number + 1
 
-    def unfinished(state: tuple) -> Array:
-        return (state[2] > 1e-5) & (state[3] < MOST_GRADIENT_STEPS)
+    def unfinished(state: tuple) -> Any:
+        return (state[2] > SETTLED_CHANGE) & (state[3] < MOST_GRADIENT_STEPS)
 
-    zero = jnp.zeros_like(start, shape=())
-    point, *_ = lax.while_loop(unfinished, step, (start, start, zero + INF, zero))
+    zero = xp.zeros_like(start, shape=())
+    point, *_ = while_loop(unfinished, step, (start, start, zero + INF, zero))
     return point.astype(dtype) / point.astype(dtype).sum()

@@ -1,121 +1,149 @@
-"""The global minimum of a curve in eta: a grid, then refinement of its best local minima."""
+"""The global minimum of a curve in eta: a grid, then refinement of its best local minima.
 
+It runs on NumPy or JAX arrays.
+"""
+
+import math
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
-
-from gibbsjax.kernels.formulas import INF, finite_or_zero
-from gibbsjax.kernels.support import checks
-from gibbsjax.kernels.support.sharding import varying_like
+from gibbsjax.kernels.softmax import INF, finite_or_zero
+from gibbsjax.kernels.support.arrays import namespace, while_loop
 
 GRID_POINTS = 64
+# The grid starts where no log weight is further than this from the prior's.
+FIRST_TILT = 1e-3
+# It ends where the runner-up's log weight is this far below the leader's.
+LAST_TILT = 60
 # How many of the grid's local minima are refined. The lowest on the grid need not be the lowest.
 REFINED_MINIMA = 3
-MOST_REFINEMENTS = 50
+# Enough to close a bracket in float64 by values alone, as when the slope is NaN.
+MOST_REFINEMENTS = 80
+# One step in this many halves the bracket, in case the secant steps only creep.
+HALVING_PERIOD = 8
+
+Measure = Callable[[Any], tuple[Any, Any]]
 
 
-def log_eta_grid(gaps: Array, logits: Array) -> Array:
-    """eta = 0, then from where the weights stir to where the least gap overcomes the prior."""
-    gaps = finite_or_zero(gaps - gaps.min(-1, keepdims=True, where=gaps < INF, initial=INF))
-    widest = jnp.where(gaps.max() > 0, gaps.max(), 1)
-    narrowest = gaps.min(where=gaps > 0, initial=widest)
-    prior_spread = logits.max() - logits.min(where=logits > -INF, initial=INF)
-    limit = jnp.log(jnp.finfo(gaps.dtype).max) - 2
-    ends = jnp.log(jnp.stack([1e-3, 60 + prior_spread])) - jnp.log(jnp.stack([widest, narrowest]))
-    first, last = ends.clip(-limit, limit)
-    fractions = (jnp.arange(GRID_POINTS, dtype=first.dtype) - 1) / (GRID_POINTS - 2)
-    return jnp.where(fractions < 0, -INF, first + fractions * (last - first))
+class Minimum(NamedTuple):
+    """The outcome of a search."""
+
+    log_eta: Any
+    boundary: Any
+    """-1 if eta = 0 is as good as any, +1 if infinity is, and otherwise 0."""
+    converged: Any
+    """Whether the loss is finite there, and every refinement ended in time."""
 
 
-def best_eta(
-    loss: Callable[[Any, Array], Array], problem: Any, grid: Array, offset: float
-) -> tuple[Array, Array, Array]:
-    """The eta with the least `loss(problem, eta)`, its boundary, and the curve over `grid`.
+def log_eta_grid(gaps: Any, logits: Any) -> Any:
+    """Log etas: -inf, then even steps over the whole range in which the Gibbs weights change."""
+    xp = namespace(gaps, logits)
+    gaps = finite_or_zero(gaps - xp.where(gaps < INF, gaps, INF).min(-1, keepdims=True))
+    widest = xp.where(gaps.max() > 0, gaps.max(), 1)
+    narrowest = xp.where(gaps > 0, gaps, widest).min()
+    prior_spread = logits.max() - xp.where(logits > -INF, logits, INF).min()
+    limit = math.log(xp.finfo(gaps.dtype).max) - 2  # Keeps eta, and the next step up, finite.
+    first = xp.clip(math.log(FIRST_TILT) - xp.log(widest), -limit, limit)
+    last = xp.clip(xp.log(LAST_TILT + prior_spread) - xp.log(narrowest), -limit, limit)
+    fractions = (xp.arange(GRID_POINTS, dtype=gaps.dtype) - 1) / (GRID_POINTS - 2)
+    return xp.where(fractions < 0, -INF, first + fractions * (last - first))
 
-    Its derivatives in `problem` come from the optimality condition, and are 0 on a boundary.
+
+def best_log_eta(measure: Measure, grid: Any, curve: Any, offset: Any = 0.0) -> tuple[Any, Any]:
+    """The log eta and the boundary that `search` finds."""
+    return search(measure, grid, curve, offset)[:2]
+
+
+def search(measure: Measure, grid: Any, curve: Any, offset: Any = 0.0) -> Minimum:
+    """The log eta with the least loss, given that loss's `curve` over `log_eta_grid`.
+
+    `measure(log_eta)` gives the loss and its slope in log eta. The loss is taken to be rounded as
+    if `offset` had been added to it. Not differentiable.
     """
-
-    def in_logs(problem: Any, log_eta: Array) -> Array:
-        return loss(problem, jnp.exp(log_eta))
-
-    fixed = partial(in_logs, lax.stop_gradient(problem))
-    curve = jax.vmap(fixed)(grid)
-    log_eta, boundary = best_log_eta(fixed, grid, curve, offset)
-
-    def condition(point: Array) -> Array:
-        return jnp.where(boundary == 0, jax.grad(partial(in_logs, problem))(point), point)
-
-    log_eta = jnp.where(boundary < 0, grid[1], log_eta)
-    log_eta = lax.custom_root(
-        condition, log_eta, lambda _, x: x, lambda linear, y: y / linear(jnp.ones_like(y))
-    )
-    eta = checks.spoil(jnp.where(boundary < 0, 0, jnp.exp(log_eta)), ~jnp.isnan(curve).all())
-    return eta, boundary, curve
-
-
-def best_log_eta(
-    loss: Callable[[Array], Array], grid: Array, curve: Array, offset: Array | float = 0.0
-) -> tuple[Array, Array]:
-    """The log eta with the least `loss`, given its `curve` over `log_eta_grid`, and its boundary.
-
-    The loss is taken to be rounded as if `offset` had been added to it. Not differentiable.
-    """
-    noise = 4 * jnp.finfo(curve.dtype).eps * (abs(finite_or_zero(jnp.nanmin(curve))) + offset)
-    grid = varying_like(grid, curve)
-    log_eta, least = _search(loss, grid, curve, noise)
-    boundary = jnp.where(curve[0] <= least + noise, -1, (curve[-1] <= least + noise).astype(int))
-    return jnp.where(boundary == 0, log_eta, grid[jnp.where(boundary < 0, 0, -1)]), boundary
-
-
-def _search(loss: Callable, grid: Array, curve: Array, noise: Array) -> tuple[Array, Array]:
-    """The lowest point near the best local minima inside the grid, and the loss there."""
-    curve = jnp.where(jnp.isnan(curve), INF, curve)
+    xp = namespace(grid, curve)
+    curve = xp.where(xp.isnan(curve), INF, curve)
+    lowest = curve.min()
+    noise = 4 * float(xp.finfo(curve.dtype).eps) * (abs(finite_or_zero(lowest)) + offset)
     left, middle, right = curve[:-2], curve[1:-1], curve[2:]
-    dips = (middle <= jnp.minimum(left, right)) & (jnp.maximum(left, right) > middle + noise)
-    ranked = jnp.where(dips, middle, INF).argsort()[:REFINED_MINIMA]
-    chosen = jnp.where(dips[ranked], ranked, middle.argmin())
-    refine = partial(_refine, loss, grid[2] - grid[1], noise)
-    points, losses = jax.vmap(refine)(grid[1:-1][chosen], dips[chosen])
-    best = losses.argmin()
-    return points[best], losses[best]
+    centres, spacing = grid[1:-1], grid[2] - grid[1]
+    curvatures = (left - 2 * middle + right) / spacing**2
+    # Between its neighbours, a parabola falls by at most an eighth of its `rise`. A dip that
+    # would not be the lowest after falling by all of it is not worth refining.
+    rise = xp.maximum(left, right) - middle
+    dips = (middle <= xp.minimum(left, right)) & (rise > noise) & (middle - rise <= lowest)
+    places = xp.arange(len(middle))
+
+    def at(values: Any, chosen: Any) -> Any:
+        """Unlike indexing, this needs no rule for a batch that is split over devices."""
+        return xp.where(chosen, values, 0).sum()
+
+    def refine_next(state: tuple) -> tuple:
+        best, least, converged, dips, number = state
+        chosen = places == xp.where(dips, middle, INF).argmin()
+        point, value, closed = _refine(
+            measure, at(centres, chosen), spacing, at(curvatures, chosen), noise
+        )
+        better = (number == 0) | (value < least)
+        best, least = xp.where(better, point, best), xp.where(better, value, least)
+        return best, least, converged & closed, dips & ~chosen, number + 1
+
+    def unfinished(state: tuple) -> Any:
+        *_, dips, number = state
+        return dips.any() & (number < REFINED_MINIMA)
+
+    best, zero = at(centres, places == middle.argmin()), xp.zeros_like(lowest, int)
+    state = best, middle.min(), abs(lowest) < INF, dips, zero
+    best, least, converged, *_ = while_loop(unfinished, refine_next, state)
+    boundary = xp.where(curve[0] <= least + noise, -1, (curve[-1] <= least + noise).astype(int))
+    log_eta = xp.where(boundary == 0, best, xp.where(boundary < 0, -INF, grid[-1]))
+    return Minimum(log_eta, boundary, converged)
+
+
+class _Bracket(NamedTuple):
+    """A minimum lies between `low` and `high`, and `point` is the best that has been measured."""
+
+    low: Any
+    high: Any
+    point: Any
+    value: Any
+    slope: Any
+    trial: Any
+    steps: Any
 
 
 def _refine(
-    loss: Callable, spacing: Array, noise: Array, centre: Array, wanted: Array
-) -> tuple[Array, Array]:
-    """Secant steps on the slope, inside a bracket that always holds a minimum."""
-    measure = jax.value_and_grad(loss)
-    precision = jnp.finfo(centre.dtype).eps ** 0.6
+    measure: Measure, centre: Any, spacing: Any, curvature: Any, noise: Any
+) -> tuple[Any, Any, Any]:
+    """A minimum near `centre` by secant steps on the slope, its loss, and whether they ended."""
+    xp = namespace(centre, noise)
+    # A secant step this short leaves an error of about eps, as the method's order is 1.6.
+    precision = float(xp.finfo(centre.dtype).eps) ** 0.6
 
-    def step(state: tuple) -> tuple:
-        point, value, slope, far, trial, number = state
-        new_value, new_slope = measure(trial)
-        secant = trial - new_slope * (trial - point) / (new_slope - slope)
-        better = new_value <= value + noise
-        overshot = new_slope * (trial - point) > 0
-        far = jnp.where(better, jnp.where(overshot, point, far), trial)
-        point, value, slope = (
-            jnp.where(better, new, old)
-            for new, old in ((trial, point), (new_value, value), (new_slope, slope))
-        )
-        # The first pass only measures the centre, and so learns on which side the minimum is.
-        far = jnp.where(number == 0, point - jnp.sign(slope) * spacing, far)
-        inside = (secant - point) * (far - secant) >= 0
-        trial = jnp.where(inside & (number % 8 > 0), secant, (point + far) / 2)
-        return point, value, slope, far, trial, number + 1
+    def step(old: _Bracket) -> _Bracket:
+        value, slope = measure(old.trial)
+        first, better = old.steps == 0, value <= old.value + noise
+        bend = xp.where(first, curvature, (slope - old.slope) / (old.trial - old.point))
+        secant = old.trial - slope / bend
 
-    def unfinished(state: tuple) -> Array:
-        point, *_, trial, number = state
-        return (number == 0) | (
-            wanted & (abs(trial - point) > precision) & (number < MOST_REFINEMENTS)
-        )
+        point, worse = (xp.where(x, old.trial, old.point) for x in (better, ~better))
+        value, slope = xp.where(better, value, old.value), xp.where(better, slope, old.slope)
+        low = xp.where(slope < 0, point, xp.where(worse < point, worse, old.low))
+        high = xp.where(slope > 0, point, xp.where(worse > point, worse, old.high))
 
-    unknown = jnp.full_like(noise, INF)
-    state = centre, unknown, jnp.zeros_like(centre), centre, centre, jnp.zeros_like(centre, int)
-    point, value, _, _, trial, _ = lax.while_loop(unfinished, step, state)
-    close = wanted & (abs(trial - point) <= precision)
-    return jnp.where(close, trial, point), value
+        halfway = (point + xp.where(high - point > point - low, high, low)) / 2
+        trusted = (low <= secant) & (secant <= high) & ((old.steps + 1) % HALVING_PERIOD > 0)
+        trial = xp.where(trusted, secant, halfway)
+        return _Bracket(low, high, point, value, slope, trial, old.steps + 1)
+
+    def is_open(state: _Bracket) -> Any:
+        return (state.steps == 0) | (abs(state.trial - state.point) > precision)
+
+    def unfinished(state: _Bracket) -> Any:
+        return is_open(state) & (state.steps < MOST_REFINEMENTS)
+
+    zero = xp.zeros_like(centre)
+    start = _Bracket(
+        centre - spacing, centre + spacing, centre, zero + INF, zero, centre, zero.astype(int)
+    )
+    end = while_loop(unfinished, step, start)
+    return xp.where(is_open(end), end.point, end.trial), end.value, ~is_open(end)

@@ -1,148 +1,251 @@
-"""Objectives on the simplex: a quadratic form, and a mean over the rows of a table."""
+"""Convex functions of the weights, for `simplex.minimise`. Their arrays may be NumPy's or JAX's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-from jax import Array, lax
-
+from gibbsjax.kernels.support.arrays import namespace
 from gibbsjax.kernels.support.pytrees import pytree
-from gibbsjax.kernels.support.rows import Job, gram, sum_rows, weighted_sum
-from gibbsjax.kernels.support.transforms import any_in_batch, differentiated_as
-from gibbsjax.kernels.support.tuning import ROUGH_HESSIAN_PRODUCTS, product
-from gibbsjax.learning.simplex import Solve, cholesky, damped
+from gibbsjax.learning.linear_algebra import Solve, cholesky, dot, either, gram, sum_of_rows
+
+# A rough Hessian reads one row in this many. It is a prime, so that it seldom matches a cycle in
+# the rows, such as that of the hours or the horizons.
+SAMPLE_STRIDE = 13
+# It is used if that leaves this many rows for each column, which makes its error about a tenth.
+SAMPLED_ROWS_PER_COLUMN = 100
+# On a table with fewer cells, sampling saves too little to repay a second compiled branch.
+SAMPLED_TABLE_CELLS = 2**20
 
 
-@pytree
-class Quadratic:
-    """f(w) = w' matrix w / (2 unit)."""
-
-    matrix: Array
-    unit: Array | float
-
-    def gradient(self, weights: Array) -> Array:
-        return product("jk,k->j", self.matrix, weights) / self.unit
-
-    def factorise(
-        self, weights: Array, diagonal: Array, damping: Array, rough: Array | None
-    ) -> Solve:
-        hessian = weights[:, None] * self.matrix * (weights / self.unit)
-        return cholesky(damped(hessian, diagonal, damping, hessian.dtype))
-
-
-@pytree
-class RowObjective(ABC):
-    """f(w) = sum_i shares_i * loss(table_i @ w), for a convex `loss` of one number."""
-
-    table: Array
-    shares: Array
+class Smooth(ABC):
+    """A convex function f of the weights, with two derivatives."""
 
     @abstractmethod
-    def loss(self, combined: Array) -> Array:
-        """Applied to each entry."""
+    def gradient(self, weights: Any) -> Any:
+        """The gradient of f."""
 
-    def value(self, weights: Array) -> Array:
-        # A reduction drifts less than a product does over thousands of like columns.
-        return (self.shares * self.loss((self.table * weights).sum(1))).sum()
+    @abstractmethod
+    def factorise(self, weights: Any, diagonal: Any, damping: Any, rough: Any = None) -> Solve:
+        """A solver for W H W + diag(diagonal), with H the Hessian of f and W = diag(weights).
 
-    def gradient(self, weights: Array) -> Array:
-        slopes = self.shares * _derivative(self.loss)(product("im,m->i", self.table, weights))
-        if weights.dtype == jnp.float64:
-            return product("i,im->m", slopes, self.table)
-        return _row_sum(slopes, self.table)
+        The matrix is damped by `damping` rounding units. H may be an estimate if `rough` is true.
+        """
 
-    def condensed(self) -> "RowObjective | Quadratic":
+    def condensed(self) -> "Smooth":
         """The same function, in the form that costs least to evaluate many times."""
         return self
 
-    def factorise(
-        self, weights: Array, diagonal: Array, damping: Array, rough: Array | None
-    ) -> Solve:
-        rows, columns = self.table.shape
-        curvature = _derivative(_derivative(self.loss))(product("im,m->i", self.table, weights))
-        scale = jnp.sqrt(self.shares * curvature)
 
-        def root(dtype: jnp.dtype, table: Array, weights: Array, scale: Array) -> Array:
-            """A matrix whose Gram matrix is W H W."""
-            return (table * scale * weights).astype(dtype)
+@pytree
+class Quadratic(Smooth):
+    """f(w) = w' matrix w / (2 unit)."""
+
+    matrix: Any
+    unit: Any
+
+    def gradient(self, weights: Any) -> Any:
+        return dot(self.matrix, weights) / self.unit
+
+    def factorise(self, weights: Any, diagonal: Any, damping: Any, rough: Any = None) -> Solve:
+        hessian = weights[:, None] * self.matrix * (weights / self.unit)[None]
+        return _damped(hessian, diagonal, damping)
+
+
+@pytree
+class RowMean(Smooth):
+    """f(w) = sum_i shares_i * loss_i(table_i @ w), for convex losses of one number."""
+
+    table: Any
+    shares: Any
+
+    @abstractmethod
+    def loss(self, combined: Any) -> Any:
+        """Each row's loss, given table @ w."""
+
+    @abstractmethod
+    def slope(self, combined: Any) -> Any:
+        """Its derivative."""
+
+    @abstractmethod
+    def root_curvature(self, weights: Any, rows: slice) -> Any:
+        """The square root of its second derivative, on these rows."""
+
+    def value(self, weights: Any) -> Any:
+        """f(weights)."""
+        # A reduction drifts less than a product does over thousands of like columns.
+        return (self.shares * self.loss((self.table * weights[None]).sum(1))).sum()
+
+    def gradient(self, weights: Any) -> Any:
+        return sum_of_rows(self.shares * self.slope(dot(self.table, weights)), self.table)
+
+    def factorise(self, weights: Any, diagonal: Any, damping: Any, rough: Any = None) -> Solve:
+        rows, columns = self.table.shape
+
+        def row_scales(stride: int) -> Any:
+            some = slice(None, None, stride)
+            return (stride * self.shares[some]) ** 0.5 * self.root_curvature(weights, some)
+
+        def hessian(stride: int = 1) -> Any:
+            return gram(self.table[::stride], row_scales(stride), weights)
 
         if rows < columns:
-            whole = root(weights.dtype, self.table, weights, scale[:, None])
-            return _through_the_rows(whole, diagonal, damping)
-
-        def damped_gram(dtype: jnp.dtype) -> Array:
-            hessian = gram(partial(root, dtype), self.table, weights[None], row_weights=scale)
-            return damped(hessian.astype(weights.dtype), diagonal, damping, dtype)
-
-        # The steps need not be exact, since the gradient that corrects them is.
+            root = self.table * row_scales(1)[:, None]
+            root *= weights[None]
+            return _through_the_rows(root, diagonal, damping)
         if (
             rough is None
-            or weights.dtype == jnp.float32
-            or rows * columns**2 < ROUGH_HESSIAN_PRODUCTS
+            or rows < SAMPLE_STRIDE * SAMPLED_ROWS_PER_COLUMN * columns
+            or rows * columns < SAMPLED_TABLE_CELLS
         ):
-            matrix = damped_gram(weights.dtype)
-        else:
-            matrix = lax.cond(
-                any_in_batch(rough),
-                lambda: damped_gram(jnp.dtype("float32")),
-                lambda: damped_gram(weights.dtype),
-            )
-        return cholesky(matrix)
+            return _damped(hessian(), diagonal, damping)
+        return _damped(either(rough, lambda: hessian(SAMPLE_STRIDE), hessian), diagonal, damping)
 
 
 @pytree
-class LogLoss(RowObjective):
-    """Of a table of densities."""
+class LogLoss(RowMean):
+    """The mean log loss of a mixture, from a table of densities."""
 
-    def loss(self, combined: Array) -> Array:
-        return -jnp.log(combined)
+    def loss(self, combined: Any) -> Any:
+        return -namespace(combined).log(combined)
+
+    def slope(self, combined: Any) -> Any:
+        return -1 / combined
+
+    def root_curvature(self, weights: Any, rows: slice) -> Any:
+        return 1 / dot(self.table[rows], weights)
 
 
 @pytree
-class SquaredError(RowObjective):
-    """Of a table of errors."""
+class SquaredError(RowMean):
+    """The mean squared error of a weighted mean, from a table of errors."""
 
-    def loss(self, combined: Array) -> Array:
-        return jnp.square(combined)
+    def loss(self, combined: Any) -> Any:
+        return combined**2
 
-    def condensed(self) -> RowObjective | Quadratic:
+    def slope(self, combined: Any) -> Any:
+        return 2 * combined
+
+    def root_curvature(self, weights: Any, rows: slice) -> Any:
+        return 2**0.5
+
+    def condensed(self) -> Smooth:
         if len(self.table) < self.table.shape[1]:
             return self
-        return Quadratic(gram(jnp.multiply, self.table, row_weights=jnp.sqrt(self.shares)), 0.5)
+        return Quadratic(gram(self.table, self.shares**0.5), 0.5)
 
 
-@differentiated_as(weighted_sum)
-def _row_sum(slopes: Array, table: Array) -> Array:
-    """In float32, the drift of one long sum would be as large as the tolerance."""
-    job = Job(lambda block, slopes, axis: weighted_sum(slopes[:, 0], block), transpose=False)
-    return sum_rows(job, table, row_weights=slopes)
+@pytree
+class Parabolas(RowMean):
+    """Each row's loss is a parabola that has the given slope where table @ w is at its anchor."""
+
+    anchors: Any
+    slopes: Any
+    curvatures: Any
+
+    def loss(self, combined: Any) -> Any:
+        return self.slopes * combined + self.curvatures * (combined - self.anchors) ** 2 / 2
+
+    def slope(self, combined: Any) -> Any:
+        return self.slopes + self.curvatures * (combined - self.anchors)
+
+    def root_curvature(self, weights: Any, rows: slice) -> Any:
+        return self.curvatures[rows] ** 0.5
 
 
-def _derivative(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    return lambda x: jax.jvp(function, (x,), (jnp.ones_like(x),))[1]
+class Pairs(NamedTuple):
+    """Positive variables and their multipliers. At the optimum, one of each pair is 0."""
+
+    primal: Any
+    dual: Any
 
 
-def _through_the_rows(root: Array, diagonal: Array, damping: Array) -> Solve:
-    """Woodbury's identity, which needs no matrix of columns by columns.
+@pytree
+class Pinball:
+    """The mean pinball loss of a weighted mean, from a table of quantiles less their targets.
 
-    Its subtraction loses as many digits as the diagonal is small, hence the heavier damping
-    and the step of refinement.
+    It is not smooth. As in a linear programme, a row's error is split into over - under, with both
+    parts positive. Their multipliers sum to 1, and say how far the row's slope is below 1 - level
+    and above -level. The solver moves these `kinks`, of shape (2, n), together with the weights.
     """
-    diagonal = diagonal + damping * jnp.finfo(root.dtype).eps ** 0.7 * (root**2).sum(0)
-    inner = cholesky(
-        jnp.eye(len(root), dtype=root.dtype) + product("im,km->ik", root / diagonal, root)
-    )
 
-    def through(right: Array, middle: Solve) -> Array:
-        return product("i,im->m", middle(product("im,m->i", root, right)), root)
+    table: Any
+    shares: Any
+    levels: Any
 
-    def roughly(right: Array) -> Array:
-        return (right - through(right / diagonal, inner)) / diagonal
+    def condensed(self) -> "Pinball":
+        """It has no cheaper form."""
+        return self
 
-    def solve(right: Array) -> Array:
+    def first_kinks(self, weights: Any) -> Pairs:
+        """Pairs that fit the errors at these weights, and whose products are all equal."""
+        xp, errors = namespace(self.table, weights), dot(self.table, weights)
+        product = (self.shares * abs(errors)).sum() / 4
+        product = xp.where(product == 0, 1, product)
+        common = product + 2 * product**2 / (xp.hypot(errors, 2 * product) + abs(errors))
+        parts = xp.maximum(xp.stack([errors, -errors]), 0) + common[None]
+        return Pairs(parts, product / parts)
+
+    def mean_product(self, kinks: Pairs) -> Any:
+        """The mean over the rows of part times multiplier."""
+        return (kinks.primal * kinks.dual * self.shares[None]).sum() / 2
+
+    def lower_plane(self, weights: Any, kinks: Pairs) -> tuple[Any, Any]:
+        """The gradient of a plane that lies below f, and how far below it is at these weights."""
+        errors, rise = dot(self.table, weights), kinks.dual[1]
+        below = (self.shares * (namespace(errors).maximum(errors, 0) - rise * errors)).sum()
+        return sum_of_rows(self.shares * (rise - self.levels), self.table), below
+
+    def rounded_off(self, kinks: Pairs, errors: Any = None) -> Parabolas:
+        """The smooth function that the kinks describe, near the weights that give `errors`."""
+        ratios = kinks.primal / kinks.dual
+        slopes, curvatures = kinks.dual[1] - self.levels, 1 / (ratios[0] + ratios[1])
+        return Parabolas(self.table, self.shares, errors, slopes, curvatures)
+
+    def newton(self, kinks: Pairs, curvatures: Any, aim: Any) -> tuple[Any, Callable]:
+        """The rows' part of a Newton step that aims their products at `aim`.
+
+        That is a change in the gradient, and a function from a change in the weights to the
+        relative changes in the kinks.
+        """
+        wanted = aim / kinks.dual - kinks.primal
+        at_rest = curvatures * (wanted[1] - wanted[0])
+
+        def growths(change: Any) -> Pairs:
+            steeper = at_rest + curvatures * dot(self.table, change)
+            dual = namespace(steeper).stack([-steeper, steeper]) / kinks.dual
+            return Pairs(wanted / kinks.primal - dual, dual)
+
+        return dot(self.shares * at_rest, self.table), growths
+
+
+Objective = Smooth | Pinball
+
+
+def _damped(matrix: Any, diagonal: Any, damping: Any) -> Solve:
+    """Rounding may leave the matrix indefinite by a few units in the last place of its diagonal."""
+    xp = namespace(matrix)
+    rounding = 4 * float(xp.finfo(matrix.dtype).eps) * matrix.diagonal()
+    return cholesky(matrix + xp.diag(diagonal + damping * rounding))
+
+
+def _through_the_rows(root: Any, diagonal: Any, damping: Any) -> Solve:
+    """A solver for root' root + diag(diagonal) by Woodbury's identity, for a wide `root`.
+
+    Its subtraction loses as many digits as the diagonal is small. So the damping is heavier, and
+    leaves three tenths of the digits, which one step of refinement then doubles.
+    """
+    xp = namespace(root)
+    rounding = float(xp.finfo(root.dtype).eps) ** 0.7 * xp.einsum("im,im->m", root, root)
+    scales = (diagonal + damping * rounding) ** -0.5
+    root *= scales[None]
+    inner = cholesky(xp.eye(len(root), dtype=root.dtype) + dot(root, root.T))
+
+    def roughly(right: Any) -> Any:
+        return right - dot(inner(dot(root, right)), root)
+
+    def solve(right: Any) -> Any:
+        right = right * scales
         first = roughly(right)
-        return first + roughly(right - diagonal * first - through(first, lambda x: x))
+        return scales * (first + roughly(right - first - dot(dot(root, first), root)))
 
     return solve

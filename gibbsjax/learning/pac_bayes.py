@@ -12,8 +12,9 @@ from gibbsjax.kernels.pac_bayes import bound, checked_bound, inverted_kl, valid_
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.shapes import PerCandidate, Scalar
 from gibbsjax.kernels.tilt import normalise
-from gibbsjax.learning.eta_search import best_eta, log_eta_grid
+from gibbsjax.learning.eta_search import log_eta_grid
 from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
+from gibbsjax.learning.temperature import best_eta
 
 
 class PacBayesFit(NamedTuple):

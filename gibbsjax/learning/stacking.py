@@ -1,6 +1,5 @@
 """Stacking: the weights whose combination has the least loss, with a certificate."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -18,7 +17,8 @@ from gibbsjax.kernels.support.transforms import any_in_batch
 from gibbsjax.kernels.tilt import normalise
 from gibbsjax.learning import simplex
 from gibbsjax.learning.duplicates import first_copies
-from gibbsjax.learning.objectives import LogLoss, RowObjective, SquaredError
+from gibbsjax.learning.implicit import differentiable, loss_at_optimum
+from gibbsjax.learning.objectives import LogLoss, RowMean, SquaredError
 
 
 class Stack(NamedTuple):
@@ -190,7 +190,7 @@ def _faults(errors: Array, logits: Array) -> tuple[Array, Array]:
     return _first(jnp.isnan(errors).any(1) | hopeless), jnp.isnan(errors).any(0)
 
 
-def _solve(objective: RowObjective, start: Array, logits: Array, penalty: Array) -> Stack:
+def _solve(objective: RowMean, start: Array, logits: Array, penalty: Array) -> Stack:
     valid = checks.valid_logits(logits) & checks.NON_NEGATIVE.holds(penalty)
     pull = penalty * jnp.exp(normalise(logits))
     fixed, start, fixed_logits, fixed_pull = lax.stop_gradient((objective, start, logits, pull))
@@ -204,34 +204,18 @@ def _solve(objective: RowObjective, start: Array, logits: Array, penalty: Array)
     start = jax.ops.segment_sum(start * portions, first, columns)
     merged = simplex.minimise(
         fixed.condensed(), start / start.sum(), jax.ops.segment_sum(fixed_pull, first, columns)
-    )
+    ).weights
     solution = merged[first] * portions
 
     gap = simplex.duality_gap(solution, fixed.gradient(solution), fixed_pull, logits != -INF)
     gap = checks.spoil(gap, valid)
-    weights = simplex.with_derivatives(objective, fixed, solution, pull)
+    weights = differentiable(solution, objective, pull)
     weights = checks.spoil(weights, ~jnp.isnan(gap))
     return Stack(
         weights=weights,
         log_weights=log_of_mass(weights),
-        loss=_loss_at_optimum(objective, weights, pull),
+        loss=loss_at_optimum(objective, weights, pull),
         gap=gap,
-        converged=gap <= simplex.tolerance(weights),
+        converged=gap <= simplex.default_tolerance(objective, weights),
         bad_row=jnp.array(-1),
     )
-
-
-@jax.custom_jvp
-def _loss_at_optimum(objective: RowObjective, weights: Array, pull: Array) -> Array:
-    return objective.value(weights)
-
-
-@_loss_at_optimum.defjvp
-def _envelope(primals: Sequence, tangents: Sequence) -> tuple[Array, Array]:
-    """At the optimum the loss's slope in the weights is the penalty's, reversed.
-
-    Without a penalty that is exactly 0, so the loss has a derivative even where they have none.
-    """
-    (objective, weights, pull), (d_objective, d_weights, _) = primals, tangents
-    loss, d_loss = jax.jvp(lambda objective: objective.value(weights), (objective,), (d_objective,))
-    return loss, d_loss + (pull / jnp.where(weights == 0, 1, weights) * d_weights).sum()

@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from gibbsjax.kernels.risk import mixture_risk
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar
-from gibbsjax.learning.eta_search import best_eta, log_eta_grid
+from gibbsjax.learning.eta_search import log_eta_grid, search
 from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
 
 Objective = Callable[..., Array]
@@ -117,3 +117,29 @@ def _fit_eta(
     eta, boundary, curve = best_eta(loss, problem, log_grid, offset)
     log_weights = gibbs_log_weights(gaps, eta, logits)
     return EtaFit(eta, log_weights, loss(problem, eta), boundary, jnp.exp(log_grid), curve)
+
+
+def best_eta(
+    loss: Callable[[Any, Array], Array], problem: Any, grid: Array, offset: float
+) -> tuple[Array, Array, Array]:
+    """The eta with the least `loss(problem, eta)`, its boundary, and the curve over `grid`.
+
+    Its derivatives in `problem` come from the optimality condition, and are 0 on a boundary.
+    """
+
+    def in_logs(problem: Any, log_eta: Array) -> Array:
+        return loss(problem, jnp.exp(log_eta))
+
+    fixed = partial(in_logs, lax.stop_gradient(problem))
+    curve = jax.vmap(fixed)(grid)
+    log_eta, boundary, _ = search(jax.value_and_grad(fixed), grid, curve, offset)
+
+    def condition(point: Array) -> Array:
+        return jnp.where(boundary == 0, jax.grad(partial(in_logs, problem))(point), point)
+
+    log_eta = jnp.where(boundary < 0, grid[1], log_eta)
+    log_eta = lax.custom_root(
+        condition, log_eta, lambda _, x: x, lambda linear, y: y / linear(jnp.ones_like(y))
+    )
+    eta = checks.spoil(jnp.where(boundary < 0, 0, jnp.exp(log_eta)), ~jnp.isnan(curve).all())
+    return eta, boundary, curve

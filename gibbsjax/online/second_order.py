@@ -1,23 +1,19 @@
 """Rules that give each expert a rate of its own, from the size of its regrets."""
 
 import math
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.nn import logsumexp
 
-from gibbsjax.kernels.formulas import INF, log_of_mass
+from gibbsjax.kernels.softmax import INF, log_of_mass
+from gibbsjax.kernels.support.arrays import namespace
 from gibbsjax.kernels.support.pytrees import pytree
-from gibbsjax.kernels.support.transforms import any_in_batch
 from gibbsjax.online.rule import Rule
 
 # BOA's rate is 1 over the root of this many times the summed squared regrets.
 BOA_VARIANCE_FACTOR = 2.2
-
-# Masses with a larger sum can be divided as they are, without the cost of logarithms.
-ORDINARY_MASS = 1e-12
 
 
 def boa() -> Rule:
@@ -59,8 +55,8 @@ def _regrets(losses: Array, aggregate: Array, logits: Array) -> Array:
     return jnp.where(rounding | (logits == -INF), 0, regrets)
 
 
-def _or_one(x: Array) -> Array:
-    return jnp.where(x == 0, 1, x)
+def _or_one(x: Any) -> Any:
+    return namespace(x).where(x == 0, 1, x)
 
 
 class _Bernstein(NamedTuple):
@@ -93,38 +89,49 @@ class _Boa(Rule):
         return _Bernstein(regrets, size, jnp.where(rated, scores - total + held, logits))
 
 
-class _Polynomial(NamedTuple):
-    regrets: Array
-    squares: Array
-    """Their summed squares, in units of the largest so that none overflows."""
-    largest: Array
+class Polynomial(NamedTuple):
+    """What ML-Poly remembers. Its arrays may be NumPy's or JAX's."""
 
-    def claims(self, logits: Array) -> Array:
+    regrets: Any
+    """Summed over the rounds."""
+    squares: Any
+    """Their summed squares, in units of the largest so that none overflows."""
+    largest: Any
+
+    @classmethod
+    def blank(cls, logits: Any) -> "Polynomial":
+        """The memory before any round."""
+        xp = namespace(logits)
+        return cls(xp.zeros_like(logits), xp.zeros_like(logits), xp.zeros_like(logits, shape=()))
+
+    def plus(self, regrets: Any) -> "Polynomial":
+        """The memory after a round in which the aggregate lost this much more than each expert."""
+        largest = namespace(regrets, self.largest).maximum(self.largest, abs(regrets).max())
+        unit = 1 / _or_one(largest)
+        squares = self.squares * (self.largest * unit) ** 2 + (regrets * unit) ** 2
+        return Polynomial(self.regrets + regrets, squares, largest)
+
+    def claims(self, logits: Any) -> Any:
         """What multiplies each prior mass."""
-        positive = jnp.where((self.regrets <= 0) | (logits == -INF), 0, self.regrets)
+        xp = namespace(self.regrets, logits)
+        positive = xp.where((self.regrets <= 0) | (logits == -INF), 0, self.regrets)
         return positive / (_or_one(self.largest) * (1 + self.squares))
+
+    def scores(self, logits: Any) -> Any:
+        """Log weights, not normalised. They are the logits if no expert has positive regret."""
+        claims = self.claims(logits)
+        return logits + log_of_mass(namespace(claims).where((claims == 0).all(), 1, claims))
 
 
 @pytree
 class _MlPoly(Rule):
-    def _blank(self, logits: Array) -> _Polynomial:
-        zeros = jnp.zeros_like(logits)
-        return _Polynomial(zeros, zeros, jnp.zeros_like(logits, shape=()))
+    def _blank(self, logits: Array) -> Polynomial:
+        return Polynomial.blank(logits)
 
-    def _scores(self, memory: _Polynomial, logits: Array) -> Array:
-        claims = memory.claims(logits)
-        return logits + log_of_mass(jnp.where((claims == 0).all(), 1, claims))
-
-    def _weights(self, memory: _Polynomial, logits: Array) -> Array:
-        masses = jnp.exp(logits) * memory.claims(logits)
-        total, in_logs = masses.sum(), partial(super()._weights, memory, logits)
-        return lax.cond(any_in_batch(~(total > ORDINARY_MASS)), in_logs, lambda: masses / total)
+    def _scores(self, memory: Polynomial, logits: Array) -> Array:
+        return memory.scores(logits)
 
     def _learn(
-        self, memory: _Polynomial, logits: Array, losses: Array, aggregate: Array
-    ) -> _Polynomial:
-        new = _regrets(losses, aggregate, logits)
-        largest = jnp.maximum(memory.largest, abs(new).max())
-        unit = 1 / _or_one(largest)
-        squares = memory.squares * (memory.largest * unit) ** 2 + (new * unit) ** 2
-        return _Polynomial(memory.regrets + new, squares, largest)
+        self, memory: Polynomial, logits: Array, losses: Array, aggregate: Array
+    ) -> Polynomial:
+        return memory.plus(_regrets(losses, aggregate, logits))

@@ -1,0 +1,83 @@
+"""The products and factorisations of the solvers, for NumPy and JAX arrays."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from jax import lax
+from jax.scipy.linalg import cho_solve
+
+from gibbsjax.kernels.support import rows
+from gibbsjax.kernels.support.arrays import namespace
+from gibbsjax.kernels.support.transforms import any_in_batch
+from gibbsjax.kernels.support.tuning import product
+
+Solve = Callable[[Any], Any]
+
+# A block of this many float64 cells stays in a core's own cache between two NumPy calls.
+HOST_BLOCK_CELLS = 2**16
+# With fewer rows than this in a block, adding up the blocks' results costs as much as making them.
+HOST_BLOCK_ROWS = 512
+# A triangle up to this size is inverted in one call. Halving a larger one skips its zeros.
+SMALL_TRIANGLE = 64
+
+
+def either(flag: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    """`lax.cond`, or Python's own `if` on a NumPy flag."""
+    if namespace(flag) is np:
+        return if_true() if flag else if_false()
+    return lax.cond(any_in_batch(flag), if_true, if_false)
+
+
+def dot(a: Any, b: Any) -> Any:
+    """`a @ b` in full precision, for vectors and matrices."""
+    if namespace(a, b) is np:
+        return a @ b
+    left, right = "ij"[2 - a.ndim :], "jk"[: b.ndim]
+    return product(f"{left},{right}->{left[:-1]}{right[1:]}", a, b)
+
+
+def sum_of_rows(weights: Any, table: Any) -> Any:
+    """`weights @ table`. In float32, one long sum would drift as far as a solver's tolerance."""
+    if table.dtype == np.float64:
+        return dot(weights, table)
+    return rows.weighted_sum(weights, table)
+
+
+def gram(table: Any, row_scales: Any, column_scales: Any = None) -> Any:
+    """X'X, where X is the table with its rows and columns scaled. X is never held whole."""
+    if namespace(table, row_scales) is not np:
+        if column_scales is None:
+            return rows.gram(lambda x, scales: x * scales, table, row_weights=row_scales)
+        return rows.gram(
+            lambda x, a, b: x * b * a, table, column_scales[None], row_weights=row_scales
+        )
+    size = max(HOST_BLOCK_ROWS, HOST_BLOCK_CELLS // table.shape[1])
+    total = np.zeros((table.shape[1],) * 2)
+    for start in range(0, len(table), size):
+        block = table[start : start + size] * row_scales[start : start + size, None]
+        total += block.T @ block
+    # float64 has the range to apply these scales afterwards, which saves a pass.
+    return total if column_scales is None else column_scales[:, None] * total * column_scales
+
+
+def cholesky(matrix: Any) -> Solve:
+    """A solver for a symmetric matrix. It gives NaN unless the matrix is positive definite."""
+    if namespace(matrix) is not np:
+        factor = lax.linalg.cholesky(matrix, symmetrize_input=False)
+        return lambda right: cho_solve((factor, True), right)
+    try:
+        inverse = _inverse_of_upper(np.linalg.cholesky(matrix).T)
+    except np.linalg.LinAlgError:
+        return lambda right: right * np.nan
+    return lambda right: inverse @ (right @ inverse)
+
+
+def _inverse_of_upper(triangle: np.ndarray) -> np.ndarray:
+    """NumPy has no triangular solver, so a factor that is used several times is inverted."""
+    if len(triangle) <= SMALL_TRIANGLE:
+        return np.linalg.inv(triangle)
+    half = len(triangle) // 2
+    top, bottom = map(_inverse_of_upper, (triangle[:half, :half], triangle[half:, half:]))
+    corner = -top @ triangle[:half, half:] @ bottom
+    return np.block([[top, corner], [np.zeros_like(corner.T), bottom]])
