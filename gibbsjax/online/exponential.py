@@ -1,17 +1,24 @@
 """Gibbs weights in time: Hedge, fixed share and AdaHedge."""
 
-from typing import ClassVar, NamedTuple
+import math
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.nn import logsumexp
 
-from gibbsjax.kernels.formulas import INF, finite_or_zero
+from gibbsjax.kernels.softmax import (
+    INF,
+    finite_or_zero,
+    gibbs_scores,
+    log_of_mass,
+    log_softmax,
+    log_sum_exp,
+    softmax,
+)
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.pytrees import pytree
 from gibbsjax.kernels.support.shapes import Scalar
-from gibbsjax.learning.gaps import gibbs_scores
-from gibbsjax.online.rule import Rule, least, softmax
+from gibbsjax.online.rule import History, Rule, above_least, least, readable, unless_asleep
 
 _SHARE = checks.Rule("be from 0 to 1", lambda x: (x >= 0) & (x <= 1))
 
@@ -61,12 +68,8 @@ def adahedge() -> Rule:
     return _AdaHedge()
 
 
-def _checked(name: str, value: Scalar, rule: checks.Rule) -> Array:
+def _checked(name: str, value: Any, rule: checks.Rule) -> Any:
     return checks.checked_scalar(name, value, rule, inputs.float_type(value))
-
-
-def _valid_eta(eta: Array, like: Array) -> Array:
-    return checks.spoil(jnp.asarray(eta, like.dtype), checks.TEMPERATURE.holds(eta))
 
 
 class _Totals(NamedTuple):
@@ -75,67 +78,116 @@ class _Totals(NamedTuple):
     high: Array
     low: Array
 
+    @classmethod
+    def blank(cls, logits: Array) -> "_Totals":
+        """An expert that the prior rules out starts with an infinite total."""
+        return cls(jnp.where(logits == -INF, INF, jnp.zeros_like(logits)), jnp.zeros_like(logits))
+
     def plus(self, losses: Array) -> "_Totals":
         """Knuth's two-sum, which recovers exactly what the addition rounded away."""
-        addend = losses + self.low
-        high = self.high + addend
-        part = high - self.high
-        low = (self.high - (high - part)) + (addend - part)
+        rounded = self.high + losses
+        part = rounded - self.high
+        low = self.low + ((self.high - (rounded - part)) + (losses - part))
         # Rounding errors have no derivative.
-        return _Totals(high, lax.stop_gradient(jnp.where(high == INF, 0, low)))
+        low = lax.stop_gradient(jnp.where(rounded == INF, 0, low))
+        high = rounded + low
+        return _Totals(high, lax.stop_gradient(jnp.where(high == INF, 0, low - (high - rounded))))
 
-    def gaps(self, logits: Array) -> Array:
-        """How far each is above the least, among the experts whose logit is finite."""
-        high = jnp.where(logits == -INF, INF, self.high)
-        gaps = high - least(high) + self.low
-        return gaps - least(gaps)
+    def gaps(self, awake: Array | None, rounded: Array) -> Array:
+        """How far each total is above the least of those that are awake.
+
+        That is so only to rounding, unless `rounded` is true and the low parts are left out.
+        """
+        high = self.high if awake is None else jnp.where(awake, self.high, INF)
+        return high - least(high) + jnp.where(rounded, 0, self.low)
 
 
 @pytree
 class _Hedge(Rule):
-    eta: Array
+    eta: Any
     needs_finite_losses: ClassVar[bool] = False
 
-    def _blank(self, logits: Array) -> _Totals:
-        return _Totals(jnp.zeros_like(logits), jnp.zeros_like(logits))
+    def _is_valid(self) -> Array:
+        return checks.TEMPERATURE.holds(self.eta)
 
-    def _scores(self, memory: _Totals, logits: Array) -> Array:
-        return gibbs_scores(memory.gaps(logits), _valid_eta(self.eta, logits), logits)
+    def _blank(self, logits: Array) -> _Totals:
+        return _Totals.blank(logits)
+
+    def _scores(self, memory: _Totals, logits: Array, awake: Array | None) -> Array:
+        eta = jnp.asarray(self.eta, logits.dtype)
+        return gibbs_scores(memory.gaps(awake, rounded=eta == INF), eta, logits)
 
     def _learn(self, memory: _Totals, logits: Array, losses: Array, aggregate: Array) -> _Totals:
         return memory.plus(losses)
+
+    def _has_shortcut(self, memory: _Totals, logits: Array) -> bool:
+        return True
+
+    def _shortcut(self, memory: _Totals, logits: Array, losses: Array) -> tuple[_Totals, History]:
+        """The loop only sums, and all the weights are found at once afterwards."""
+
+        def step(totals: _Totals, row: Array) -> tuple[_Totals, _Totals]:
+            return totals.plus(jnp.where(logits == -INF, 0, row)), totals
+
+        memory, totals = lax.scan(step, memory, losses)
+        scores = self._scores(totals, logits[None], None)
+        return memory, History(scores, softmax(scores))
 
 
 @pytree
 class _FixedShare(Rule):
     """It remembers its log weights."""
 
-    eta: Array
-    alpha: Array
+    eta: Any
+    alpha: Any
     needs_finite_losses: ClassVar[bool] = False
+
+    def _is_valid(self) -> Array:
+        return checks.TEMPERATURE.holds(self.eta) & _SHARE.holds(self.alpha)
 
     def _blank(self, logits: Array) -> Array:
         return logits
 
-    def _scores(self, memory: Array, logits: Array) -> Array:
-        valid = checks.TEMPERATURE.holds(self.eta) & _SHARE.holds(self.alpha)
-        return jnp.where(logits == -INF, -INF, checks.spoil(memory, valid))
+    def _scores(self, memory: Array, logits: Array, awake: Array | None) -> Array:
+        return unless_asleep(memory, awake)
 
     def _learn(self, memory: Array, logits: Array, losses: Array, aggregate: Array) -> Array:
+        eta, alpha = (jnp.asarray(x, logits.dtype) for x in (self.eta, self.alpha))
         losses = jnp.where(memory == -INF, INF, losses)
-        scores = gibbs_scores(losses - least(losses), _valid_eta(self.eta, logits), memory)
+        scores = gibbs_scores(losses - least(losses), eta, memory)
         scores = jnp.where((losses == INF).all(), logits, scores)
-        scores += least(-scores)
-        masses = lax.optimization_barrier(jnp.exp(scores))  # Fused into the sum, it is scalar.
-        own = scores - jnp.log(masses.sum())
-        return _log_mixture(own, logits, jnp.asarray(self.alpha, logits.dtype))
+        return _log_mixture(log_softmax(scores), logits, alpha)
+
+    def _has_shortcut(self, memory: Array, logits: Array) -> Array:
+        """No weight can fall below alpha times its prior mass.
+
+        If that floor is above the cube root of the least float, whatever underflows in a round is
+        far below the floor's rounding, and the weights need no logarithms.
+        """
+        floors = jnp.minimum(memory, logits + jnp.log(jnp.asarray(self.alpha, logits.dtype)))
+        return ((floors > math.log(jnp.finfo(logits.dtype).tiny) / 3) | (logits == -INF)).all()
+
+    def _shortcut(self, memory: Array, logits: Array, losses: Array) -> tuple[Array, History]:
+        """The exponentials are all taken before the loop."""
+        eta, alpha = (jnp.asarray(x, logits.dtype) for x in (self.eta, self.alpha))
+        prior = jnp.exp(logits)
+
+        def step(weights: Array, factors: Array) -> tuple[Array, Array]:
+            total = (weights * factors).sum()
+            kept = (1 - alpha) / jnp.where(total == 0, 1, total)
+            return kept * weights * factors + jnp.where(total == 0, 1, alpha) * prior, weights
+
+        losses, _ = above_least(self, losses, readable(logits[None], None))
+        factors = jnp.exp(gibbs_scores(losses, eta, 0))
+        last, weights = lax.scan(step, jnp.exp(memory), factors)
+        return log_of_mass(last), History(log_of_mass(weights), weights)
 
 
 def _log_mixture(own: Array, prior: Array, alpha: Array) -> Array:
     """log((1 - alpha) exp(own) + alpha exp(prior)), with a slope in alpha even at 0 and 1."""
     own_leads = own + jnp.log1p(-alpha) >= prior + jnp.log(alpha)
     lead, other = jnp.where(own_leads, own, prior), jnp.where(own_leads, prior, own)
-    most = jnp.log(jnp.finfo(own.dtype).max) - 1
+    most = jnp.log(jnp.finfo(own.dtype).max) - 1  # At alpha = 0 or 1, 0 must not meet infinity.
     ratio = jnp.exp(jnp.where(lead == -INF, 0, other - lead).clip(max=most))
     return lead + jnp.log(
         jnp.where(own_leads, 1 - alpha + alpha * ratio, (1 - alpha) * ratio + alpha)
@@ -151,22 +203,25 @@ class _Annealing(NamedTuple):
 @pytree
 class _AdaHedge(Rule):
     def _blank(self, logits: Array) -> _Annealing:
-        zeros = jnp.zeros_like(logits)
-        return _Annealing(_Totals(zeros, zeros), jnp.zeros_like(logits, shape=()))
+        return _Annealing(_Totals.blank(logits), jnp.zeros_like(logits, shape=()))
 
-    def _scores(self, memory: _Annealing, logits: Array) -> Array:
-        cold, gaps = memory.temperature == 0, memory.totals.gaps(logits)
+    def _scores(self, memory: _Annealing, logits: Array, awake: Array | None) -> Array:
+        # Dividing by the temperature, where eta could multiply, keeps the derivatives in range.
+        cold = memory.temperature == 0
+        gaps = memory.totals.gaps(awake, rounded=cold)
         scaled = finite_or_zero(gaps) / jnp.where(cold, 1, memory.temperature)
-        return gibbs_scores(scaled, jnp.where(cold, INF, 1).astype(logits.dtype), logits)
+        return gibbs_scores(scaled, jnp.where(cold, INF, 1), unless_asleep(logits, awake))
 
     def _learn(
         self, memory: _Annealing, logits: Array, losses: Array, aggregate: Array
     ) -> _Annealing:
-        scores, cold = self._scores(memory, logits), memory.temperature == 0
+        scores, temperature = self._scores(memory, logits, None), memory.temperature
+        cold = temperature == 0
         regrets = (softmax(scores) * losses).sum() - losses
-        gaps = memory.totals.gaps(logits)
-        warm = jnp.where(cold, 1, memory.temperature)
-        soft = warm * (logsumexp(scores + regrets / warm) - logsumexp(scores))
-        gap = jnp.maximum(jnp.where(cold, (regrets - gaps).max(), soft), 0)
+        # The mix loss is a soft minimum, which at temperature 0 is the plain one.
+        warm = jnp.where(cold, 1, temperature)
+        after = jnp.where(cold, regrets - memory.totals.gaps(None, cold), scores + regrets / warm)
+        soft = warm * (log_sum_exp(after) - log_sum_exp(scores))[0]
+        gap = jnp.maximum(jnp.where(cold, after.max(), soft), 0)
         log_count = jnp.log(jnp.maximum((logits > -INF).sum(), 2).astype(gap.dtype))
-        return _Annealing(memory.totals.plus(losses), memory.temperature + gap / log_count)
+        return _Annealing(memory.totals.plus(losses), temperature + gap / log_count)

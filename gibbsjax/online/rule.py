@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels.formulas import INF, finite_or_zero
+from gibbsjax.kernels.softmax import INF, finite_or_zero, log_softmax, softmax
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.shapes import PerCandidate, Scalar
-from gibbsjax.kernels.tilt import normalise
+from gibbsjax.learning.invalid import gated, nan_unless
 
 _FINITE = checks.Rule(
     "be finite for this rule, except where the expert is asleep",
@@ -20,11 +20,29 @@ _FINITE = checks.Rule(
 
 
 class State(NamedTuple):
-    """All that a rule remembers. Its size does not grow with time."""
+    """All that a rule remembers. Its size does not grow with time.
+
+    It is a pytree of arrays, to be saved and passed back to the same kind of rule.
+
+    Examples:
+        >>> from gibbsjax import online
+        >>> state = online.run(online.hedge(1.0), [[0.0, 1.0]]).state
+        >>> print(isinstance(state, online.State), jnp.exp(state.prior_logits))
+        True [0.5 0.5]
+    """
 
     prior_logits: Array
     """Normalised."""
     memory: Any
+    """What the rule has learned, in a form of its own."""
+
+
+class History(NamedTuple):
+    """The rounds of a run, with a row for each."""
+
+    scores: Array
+    """Log weights, not normalised."""
+    weights: Array
 
 
 class Rule(ABC):
@@ -48,7 +66,11 @@ class Rule(ABC):
 
     def weights(self, state: State, awake: PerCandidate | None = None) -> Array:
         """Weights that sum to 1 over the experts that are awake, or 0 if none can have any."""
-        return weights_of(self, state, checked_awake(awake, state.prior_logits.shape))
+        return _weights(self, state, checked_awake(awake, state.prior_logits.shape))
+
+    def log_weights(self, state: State, awake: PerCandidate | None = None) -> Array:
+        """Their logarithms, which stay exact where the weights underflow. Use them for log loss."""
+        return _log_weights(self, state, checked_awake(awake, state.prior_logits.shape))
 
     def update(
         self,
@@ -80,21 +102,36 @@ class Rule(ABC):
         inputs.check_shape("aggregate_loss", aggregate, (), meaning="a scalar")
         return _update(self, state, rounded, flags, aggregate)
 
+    def _is_valid(self) -> Array | bool:
+        """Whether the rule's parameters are, which cannot be checked earlier if they are traced."""
+        return True
+
     @abstractmethod
     def _blank(self, logits: Array) -> Any:
         """The memory before any round."""
 
     @abstractmethod
-    def _scores(self, memory: Any, logits: Array) -> Array:
-        """Log weights, not normalised, and -inf where the logit is, as a sleeping expert's is."""
+    def _scores(self, memory: Any, logits: Array, awake: Array | None) -> Array:
+        """Log weights, not normalised. They are -inf for experts that are asleep or ruled out."""
 
-    def _weights(self, memory: Any, logits: Array) -> Array:
+    def _weights(self, memory: Any, logits: Array, awake: Array | None) -> Array:
         """The weights for those scores."""
-        return softmax(self._scores(memory, logits))
+        return softmax(self._scores(memory, logits, awake))
 
     @abstractmethod
     def _learn(self, memory: Any, logits: Array, losses: Array, aggregate: Array) -> Any:
         """The memory after a round, in which the least of the losses that were read is 0."""
+
+    def _has_shortcut(self, memory: Any, logits: Array) -> Array | bool:
+        """Whether `_shortcut` applies."""
+        return False
+
+    def _shortcut(self, memory: Any, logits: Array, losses: Array) -> tuple[Any, History]:
+        """The last memory and all the rounds, by a quicker way that needs everyone awake.
+
+        The losses, of shape (T, M), are as they were given.
+        """
+        raise NotImplementedError
 
 
 def checked_awake(awake: Any, shape: tuple[int, ...]) -> Any:
@@ -114,31 +151,11 @@ def check_losses(rule: Rule, losses: Any, awake: Any, logits: Any) -> None:
         _FINITE.check("losses", losses, readable(logits, awake))
 
 
-@jax.jit
-def _initial(rule: Rule, logits: Array) -> State:
-    logits = checks.spoil(normalise(logits), checks.valid_logits(logits))
-    return State(logits, rule._blank(logits))
-
-
-def least(x: Array) -> Array:
-    """The minimum as a constant, or 0 if it is infinite. It may pass over a NaN.
-
-    Inside a loop, XLA vectorises the minimum of integers but not that of floats.
-    """
-    kind = jnp.dtype(f"int{8 * x.dtype.itemsize}")
-
-    def ordered(bits: Array) -> Array:
-        return jnp.where(bits < 0, bits ^ jnp.iinfo(kind).max, bits)
-
-    bits = ordered(lax.bitcast_convert_type(lax.stop_gradient(x), kind)).min()
-    return finite_or_zero(lax.bitcast_convert_type(ordered(bits), x.dtype))
-
-
-def softmax(scores: Array) -> Array:
-    """With weights of 0 if every score is -inf."""
-    masses = jnp.exp(scores + least(-scores))
-    total = masses.sum()
-    return masses / jnp.where(total == 0, 1, total)
+def guarded(rule: Rule, state: State) -> tuple[Array, Rule, State]:
+    """Whether the rule and the prior are valid. If not, the state is NaN and has no derivative."""
+    valid = rule._is_valid() & ~jnp.isnan(state.prior_logits).any()
+    # Without the barrier, XLA works out the prior's logits again for every cell of a table.
+    return valid, gated(valid, rule), lax.optimization_barrier(nan_unless(valid, state))
 
 
 def readable(logits: Array, awake: Array | None) -> Array:
@@ -146,19 +163,75 @@ def readable(logits: Array, awake: Array | None) -> Array:
     return logits != -INF if awake is None else awake & (logits != -INF)
 
 
-def _awake_logits(state: State, awake: Array | None) -> Array:
-    return state.prior_logits if awake is None else jnp.where(awake, state.prior_logits, -INF)
+def unless_asleep(scores: Array, awake: Array | None) -> Array:
+    """The scores, with -inf for the experts that sleep."""
+    return scores if awake is None else jnp.where(awake, scores, -INF)
+
+
+def least(x: Array) -> Array:
+    """The minimum over the last axis, kept, as a constant. It is 0 in place of an infinity."""
+    return finite_or_zero(lax.stop_gradient(x).min(-1, keepdims=True))
+
+
+def above_least(
+    rule: Rule, losses: Array, read: Array, residue: Array | None = None
+) -> tuple[Array, Array]:
+    """Each round's losses less their least, with 0 for those that are not read, and that least.
+
+    No rule depends on a loss that all share, and a large one would round the rest away.
+    """
+    read = jnp.broadcast_to(read, losses.shape)
+    shared = least(jnp.where(read, losses, INF))
+    losses = inputs.centred(losses, shared, residue)
+    if rule.needs_finite_losses:
+        losses = jnp.where(losses == INF, jnp.nan, losses)
+    return jnp.where(read, losses, 0), shared[..., 0]
+
+
+def advanced(
+    rule: Rule,
+    state: State,
+    weights: Array,
+    losses: Array,
+    awake: Array | None,
+    aggregate: Array | None = None,
+) -> State:
+    """The state after a round that was played with `weights`, whose losses are `above_least`."""
+    logits, read = state.prior_logits, readable(state.prior_logits, awake)
+    if rule.needs_finite_losses:
+        mean = (weights * losses).sum()
+    else:
+        finite = rule._weights(state.memory, logits, read & (losses != INF))
+        mean = (finite * finite_or_zero(losses)).sum()
+    aggregate = mean if aggregate is None else jnp.where(aggregate == INF, mean, aggregate)
+    if awake is None:
+        return State(logits, rule._learn(state.memory, logits, losses, aggregate))
+    memory = rule._learn(state.memory, logits, jnp.where(read, losses, aggregate), aggregate)
+    return moved_if(read.any(), State(logits, memory), state)
+
+
+def moved_if(flag: Array, new: State, old: State) -> State:
+    """The new state if `flag` is true, and otherwise the old."""
+    return new._replace(memory=jax.tree.map(partial(jnp.where, flag), new.memory, old.memory))
 
 
 @jax.jit
-def weights_of(rule: Rule, state: State, awake: Array | None) -> Array:
-    """`Rule.weights`, on arguments that have been checked."""
-    return rule._weights(state.memory, _awake_logits(state, awake))
+def _initial(rule: Rule, logits: Array) -> State:
+    valid = checks.valid_logits(logits)
+    logits = nan_unless(valid, log_softmax(gated(valid, logits)))
+    return State(logits, rule._blank(logits))
 
 
-def scores_of(rule: Rule, state: State, awake: Array | None) -> Array:
-    """Log weights, not normalised."""
-    return rule._scores(state.memory, _awake_logits(state, awake))
+@jax.jit
+def _weights(rule: Rule, state: State, awake: Array | None) -> Array:
+    valid, rule, state = guarded(rule, state)
+    return gated(valid, rule._weights(state.memory, state.prior_logits, awake))
+
+
+@jax.jit
+def _log_weights(rule: Rule, state: State, awake: Array | None) -> Array:
+    valid, rule, state = guarded(rule, state)
+    return gated(valid, log_softmax(rule._scores(state.memory, state.prior_logits, awake)))
 
 
 @jax.jit
@@ -170,36 +243,9 @@ def _update(
     aggregate: Array | None,
     residue: Array | None = None,
 ) -> State:
-    losses, shared = above_least(losses, readable(state.prior_logits, awake), residue)
-    return advanced(rule, state, losses, awake, None if aggregate is None else aggregate - shared)
-
-
-def above_least(losses: Array, read: Array, residue: Array | None = None) -> tuple[Array, Array]:
-    """A round's losses less the least, with 0 for those that are not read, and that least.
-
-    No rule depends on a loss that all share, and a large one would round the rest away.
-    """
-    shared = least(jnp.where(read, losses, INF))
-    return jnp.where(read, inputs.centred(losses, shared, residue), 0), shared
-
-
-def advanced(
-    rule: Rule, state: State, losses: Array, awake: Array | None, aggregate: Array | None
-) -> State:
-    """The state after a round whose losses are `above_least`."""
-    logits, read = state.prior_logits, readable(state.prior_logits, awake)
-    if rule.needs_finite_losses:
-        losses = jnp.where(losses == INF, jnp.nan, losses)
-
-    counted = awake if rule.needs_finite_losses else read & (losses != INF)
-    mean = (weights_of(rule, state, counted) * finite_or_zero(losses)).sum()
-    aggregate = mean if aggregate is None else jnp.where(aggregate == INF, mean, aggregate)
-    if awake is None:
-        return State(logits, rule._learn(state.memory, logits, losses, aggregate))
-    memory = rule._learn(state.memory, logits, jnp.where(read, losses, aggregate), aggregate)
-    return chosen(read.any(), State(logits, memory), state)
-
-
-def chosen(moved: Array, new: State, old: State) -> State:
-    """The new state if `moved`, and otherwise the old."""
-    return new._replace(memory=jax.tree.map(partial(jnp.where, moved), new.memory, old.memory))
+    valid, rule, state = guarded(rule, state)
+    losses, aggregate = gated(valid, (losses, aggregate))
+    losses, shared = above_least(rule, losses, readable(state.prior_logits, awake), residue)
+    weights = rule._weights(state.memory, state.prior_logits, awake)
+    aggregate = None if aggregate is None else aggregate - shared
+    return advanced(rule, state, weights, losses, awake, aggregate)

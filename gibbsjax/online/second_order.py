@@ -4,13 +4,19 @@ import math
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
-from jax.nn import logsumexp
+from jax import Array, lax
 
-from gibbsjax.kernels.softmax import INF, log_of_mass
+from gibbsjax.kernels.softmax import (
+    INF,
+    finite_or_zero,
+    log_of_mass,
+    log_softmax,
+    log_sum_exp,
+    softmax,
+)
 from gibbsjax.kernels.support.arrays import namespace
 from gibbsjax.kernels.support.pytrees import pytree
-from gibbsjax.online.rule import Rule
+from gibbsjax.online.rule import Rule, unless_asleep
 
 # BOA's rate is 1 over the root of this many times the summed squared regrets.
 BOA_VARIANCE_FACTOR = 2.2
@@ -63,30 +69,39 @@ class _Bernstein(NamedTuple):
     regrets: Array
     size: Array
     """1 / eta, kept as a root since the sum of squares could overflow."""
-    log_weights: Array
+
+    def scores(self, logits: Array) -> Array:
+        """Those of the experts that have a rate, and -inf for the others."""
+        rate = 1 / _or_one(self.size)
+        return jnp.where(self.size == 0, -INF, logits + jnp.log(rate) + self.regrets * rate)
 
 
 @pytree
 class _Boa(Rule):
-    def _blank(self, logits: Array) -> _Bernstein:
-        return _Bernstein(jnp.zeros_like(logits), jnp.zeros_like(logits), logits)
+    """The experts that have a rate share out the prior mass that they hold together."""
 
-    def _scores(self, memory: _Bernstein, logits: Array) -> Array:
-        return jnp.where(logits == -INF, -INF, memory.log_weights)
+    def _blank(self, logits: Array) -> _Bernstein:
+        return _Bernstein(jnp.zeros_like(logits), jnp.zeros_like(logits))
+
+    def _scores(self, memory: _Bernstein, logits: Array, awake: Array | None) -> Array:
+        rated = memory.size != 0
+        held = log_sum_exp(jnp.where(rated, logits, -INF))
+        scores = jnp.where(rated, held + log_softmax(memory.scores(logits)), logits)
+        return unless_asleep(scores, awake)
+
+    def _weights(self, memory: _Bernstein, logits: Array, awake: Array | None) -> Array:
+        if awake is not None:
+            return super()._weights(memory, logits, awake)
+        rated, prior = memory.size != 0, jnp.exp(logits)
+        held = jnp.where(rated, prior, 0).sum()
+        return jnp.where(rated, held * softmax(memory.scores(logits)), prior)
 
     def _learn(
         self, memory: _Bernstein, logits: Array, losses: Array, aggregate: Array
     ) -> _Bernstein:
         new = _regrets(losses, aggregate, logits)
         size = jnp.hypot(memory.size, math.sqrt(BOA_VARIANCE_FACTOR) * new)
-        regrets = memory.regrets + new * (1 - new / _or_one(size))
-
-        # The experts that have a rate share out the prior mass that they hold together.
-        rated = size != 0
-        scores = logits - jnp.log(_or_one(size)) + regrets / _or_one(size)
-        pooled = rated | ~rated.any()
-        held, total = (logsumexp(jnp.where(pooled, x, -INF)) for x in (logits, scores))
-        return _Bernstein(regrets, size, jnp.where(rated, scores - total + held, logits))
+        return _Bernstein(memory.regrets + new * (1 - new / _or_one(size)), size)
 
 
 class Polynomial(NamedTuple):
@@ -128,8 +143,18 @@ class _MlPoly(Rule):
     def _blank(self, logits: Array) -> Polynomial:
         return Polynomial.blank(logits)
 
-    def _scores(self, memory: Polynomial, logits: Array) -> Array:
-        return memory.scores(logits)
+    def _scores(self, memory: Polynomial, logits: Array, awake: Array | None) -> Array:
+        return memory.scores(unless_asleep(logits, awake))
+
+    def _weights(self, memory: Polynomial, logits: Array, awake: Array | None) -> Array:
+        """Without the logarithm of the claims, which would cost as much as the rest of a round."""
+        logits = unless_asleep(logits, awake)
+        claims = memory.claims(logits)
+        claimed = jnp.where(claims == 0, -INF, logits)
+        top = lax.stop_gradient(claimed).max()
+        prior = jnp.exp(logits) if awake is None else softmax(logits)
+        masses = jnp.where(top == -INF, prior, claims * jnp.exp(claimed - finite_or_zero(top)))
+        return masses / _or_one(masses.sum())
 
     def _learn(
         self, memory: Polynomial, logits: Array, losses: Array, aggregate: Array

@@ -2,59 +2,33 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
-from jaxtyping import Float
+from jax.core import Tracer
 
-from gibbsjax.kernels.formulas import INF, finite_or_zero, softmax_parts
+from gibbsjax.kernels.softmax import INF, finite_or_zero, log_softmax
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Table
 from gibbsjax.kernels.support.sharding import varying_like
-from gibbsjax.kernels.support.tuning import UNROLLED_ROUNDS
+from gibbsjax.learning.invalid import gated
+from gibbsjax.learning.linear_algebra import either
+from gibbsjax.online.results import Forecast, Run
 from gibbsjax.online.rule import (
+    History,
     Rule,
     State,
     above_least,
     advanced,
     check_losses,
     checked_awake,
-    chosen,
+    guarded,
+    moved_if,
     readable,
-    scores_of,
-    weights_of,
 )
-
-
-class Run(NamedTuple):
-    """The weights of each round, and the state from which to go on.
-
-    Examples:
-        >>> from gibbsjax.online import hedge
-        >>> weights, state = run(hedge(1.0), [[0.0, 1.0]])
-        >>> print(weights[-1], hedge(1.0).weights(state))
-        [0.5 0.5] [0.7311 0.2689]
-    """
-
-    weights: Float[Array, "n M"]
-    state: State
-
-
-class Forecast(NamedTuple):
-    """The combined forecast and the weights of each round, and the state from which to go on.
-
-    Examples:
-        >>> from gibbsjax.online import hedge
-        >>> predictions, weights, state = forecast(hedge(1.0), [[0.0, 1.0]], [1.0])
-        >>> print(predictions, weights)
-        [0.5] [[0.5 0.5]]
-    """
-
-    predictions: Float[Array, " n"]
-    weights: Float[Array, "n M"]
-    state: State
 
 
 def squared_error(prediction: Array, target: Array) -> Array:
@@ -111,13 +85,14 @@ def forecast(
 
     Args:
         rule: Such as `ml_poly()`.
-        predictions: Of shape (T, M). A sleeping expert's is never read.
+        predictions: Of shape (T, M). NaN means that the expert is asleep.
         targets: Of shape (T,).
         loss: Any JAX function `loss(prediction, target)` of two scalars.
         linearize: Charge each expert the tangent of the loss at the mean, so as to compete with
             the best fixed mixture rather than the best expert.
         prior_logits: The log prior, of shape (M,). Uniform by default.
-        awake: Booleans of shape (T, M). By default everyone is.
+        awake: Booleans of shape (T, M). By default everyone is. A sleeping expert's prediction
+            is never read.
         state: That of an earlier forecast, to go on from. It holds the prior.
 
     Examples:
@@ -130,7 +105,12 @@ def forecast(
     table, flags, state = _checked(rule, "predictions", predictions, prior_logits, awake, state)
     truth = inputs.as_floats("targets", targets, table.dtype)
     inputs.check_shape("targets", truth, table.shape[:1], meaning="one for each round")
-    return _forecast(loss, bool(linearize), rule, state, table, truth, flags)
+    complete = None  # Whether nothing is missing. If that is known now, less has to be compiled.
+    if flags is not None:
+        complete = False
+    elif not isinstance(table, Tracer) and not isinstance(truth, Tracer):
+        complete = not (np.isnan(table).any() or np.isnan(truth).any())
+    return _forecast(loss, bool(linearize), complete, rule, state, table, truth, flags)
 
 
 def _checked(
@@ -156,16 +136,62 @@ def _checked(
 def _run(
     rule: Rule, state: State, losses: Array, residue: Array | None, awake: Array | None
 ) -> Run:
-    def play(state: State, awake: Array | None, losses: Array) -> State:
-        return advanced(rule, state, losses, awake, None)
+    valid, rule, state = guarded(rule, state)
+    logits = state.prior_logits
+    losses, read = gated(valid, losses), readable(logits[None], awake)
+    memory = varying_like(state.memory, (rule, state, awake, losses))
+    if residue is not None:
+        losses, _ = above_least(rule, losses, read, residue)
 
-    read = jnp.broadcast_to(readable(state.prior_logits, awake), losses.shape)
-    losses, _ = jax.vmap(above_least)(losses, read, residue)
-    return _loop(rule, play, state, awake, losses)
+    def by_round() -> tuple[Any, History]:
+        centred, _ = above_least(rule, losses, read)
+        return _loop(rule, partial(advanced, rule), State(logits, memory), awake, centred)
+
+    shortcut = awake is None and rule._has_shortcut(memory, logits)
+    memory, history = _quick_if(shortcut, lambda: rule._shortcut(memory, logits, losses), by_round)
+    weights, log_weights = gated(valid, (history.weights, log_softmax(history.scores)))
+    return Run(weights, State(logits, memory), log_weights)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
+@partial(jax.jit, static_argnums=(0, 1, 2))
 def _forecast(
+    loss: Callable,
+    linearize: bool,
+    complete: Any,
+    rule: Rule,
+    state: State,
+    predictions: Array,
+    targets: Array,
+    awake: Array | None,
+) -> Forecast:
+    valid, rule, state = guarded(rule, state)
+    predictions, targets = gated(valid, (predictions, targets))
+    logits = state.prior_logits
+    memory = varying_like(state.memory, (rule, state, awake, predictions, targets))
+    present = ~jnp.isnan(predictions) if awake is None else awake & ~jnp.isnan(predictions)
+    if complete is None:
+        complete = (present | (logits[None] == -INF)).all() & ~jnp.isnan(targets).any()
+
+    def in_one_go() -> tuple[Any, History, Array]:
+        read = readable(logits[None], None)
+        filled = jnp.where(read, predictions, predictions[:, logits.argmax(), None])
+        last, history = rule._shortcut(memory, logits, _losses(loss, filled, targets))
+        return last, history, _mean(history.weights, filled)
+
+    def by_round() -> tuple[Any, History, Array]:
+        problem = rule, State(logits, memory), predictions, targets
+        return _forecast_by_round(loss, linearize, *problem, None if complete is True else present)
+
+    shortcut = not linearize and complete is not False and rule._has_shortcut(memory, logits)
+    memory, history, means = _quick_if(
+        shortcut is not False and shortcut & complete, in_one_go, by_round
+    )
+    means = jnp.where(history.weights.sum(1) == 0, jnp.nan, means)
+    results = gated(valid, (means, history.weights, log_softmax(history.scores)))
+    return Forecast(*results[:2], State(logits, memory), results[2])
+
+
+def _forecast_by_round(
     loss: Callable,
     linearize: bool,
     rule: Rule,
@@ -173,9 +199,9 @@ def _forecast(
     predictions: Array,
     targets: Array,
     awake: Array | None,
-) -> Forecast:
+) -> tuple[Any, History, Array]:
     # Whatever does not depend on the weights is done here, for all the rounds at once.
-    read = jnp.broadcast_to(readable(state.prior_logits, awake), predictions.shape)
+    read = jnp.broadcast_to(readable(state.prior_logits[None], awake), predictions.shape)
     low = jnp.where(read, lax.stop_gradient(predictions), INF).min(1)
     high = jnp.where(read, lax.stop_gradient(predictions), -INF).max(1)
     low, high = (jnp.where(read.any(1), x, 0) for x in (low, high))
@@ -185,53 +211,55 @@ def _forecast(
     taught = jnp.where(known[:, None], predictions, low[:, None])
     targets = jnp.where(known, targets, low)
 
-    def charged(losses: Array, read: Array, known: Array) -> tuple[Array, Array]:
-        return above_least(jnp.where(known, losses, 0).astype(predictions.dtype), read)
-
-    def play(state: State, awake: Array | None, read: Array, known: Array, *round_: Any) -> State:
-        row, low, high, target, charges = round_
-        mean = _mean(weights_of(rule, state, awake), row, low, high)
+    def play(state: State, weights: Array, round_: tuple, awake: Array | None) -> State:
+        known, row, low, high, target, charges = round_
+        mean = _mean(weights, row)
+        # Kept in range, so that experts who agree have no regret at all, rather than rounding.
+        fixed = lax.stop_gradient(mean)
+        mean += jnp.where(abs(fixed) == INF, 0, fixed.clip(low, high) - fixed)
         mean = jnp.where(known, mean, low)
         if linearize:
-            losses, shared = charged(jax.grad(loss)(mean, target) * (row - mean), read, known)
+            slope = jnp.where(known, jax.grad(loss)(mean, target), 0)
+            read = readable(state.prior_logits, awake)
+            losses, shared = above_least(rule, slope * (row - mean), read)
             aggregate = -shared
         else:
             losses, shared = charges
             aggregate = jnp.where(known, loss(mean, target), 0).astype(row.dtype) - shared
-        return chosen(known, advanced(rule, state, losses, awake, aggregate), state)
+        return moved_if(known, advanced(rule, state, weights, losses, awake, aggregate), state)
 
     charges = None
     if not linearize:
-        charges = jax.vmap(charged)(
-            jax.vmap(jax.vmap(loss, (0, None)))(taught, targets), read, known
-        )
-    weights, state = _loop(
-        rule, play, state, awake, read, known, taught, low, high, targets, charges
-    )
-    means = jax.vmap(_mean)(weights, predictions, low, high)
-    return Forecast(jnp.where(weights.sum(1) == 0, jnp.nan, means), weights, state)
+        losses = jnp.where(known[:, None], _losses(loss, taught, targets), 0)
+        charges = above_least(rule, losses, read)
+    memory, history = _loop(rule, play, state, awake, (known, taught, low, high, targets, charges))
+    return memory, history, _mean(history.weights, predictions)
 
 
-def _mean(weights: Array, predictions: Array, low: Array, high: Array) -> Array:
-    """Kept in range, so that experts who agree have no regret at all, rather than rounding."""
-    mean = (weights * jnp.where(weights == 0, finite_or_zero(predictions), predictions)).sum()
-    fixed = lax.stop_gradient(mean)
-    return mean + jnp.where(abs(fixed) == INF, 0, fixed.clip(low, high) - fixed)
+def _losses(loss: Callable, predictions: Array, targets: Array) -> Array:
+    return jax.vmap(jax.vmap(loss, (0, None)))(predictions, targets).astype(predictions.dtype)
 
 
-def _loop(rule: Rule, play: Callable, state: State, awake: Array | None, *rows: Any) -> Run:
-    """`play(state, awake, *row)` gives the next state.
+def _mean(weights: Array, predictions: Array) -> Array:
+    return (weights * jnp.where(weights == 0, finite_or_zero(predictions), predictions)).sum(-1)
 
-    Memories become weights after the loop, all at once. That is faster, and a round that does not
-    need its weights is left small enough for XLA to compile the loop as one kernel.
-    """
-    logits, memory = state.prior_logits, varying_like(state.memory, (rule, state, awake, rows))
 
-    def step(memory: Any, round_: tuple) -> tuple[Any, Any]:
-        return play(State(logits, memory), *round_).memory, memory
+def _quick_if(flag: Array | bool, quick: Callable, general: Callable) -> Any:
+    """If the flag is traced, the general way keeps nothing for its gradient until it is taken."""
+    if isinstance(flag, bool):
+        return quick() if flag else general()
+    return either(~flag, jax.checkpoint(general), quick)
 
-    def scores(memory: Any, awake: Array | None) -> Array:
-        return scores_of(rule, State(logits, memory), awake)
 
-    memory, history = lax.scan(step, memory, (awake, *rows), unroll=UNROLLED_ROUNDS)
-    return Run(softmax_parts(jax.vmap(scores)(history, awake), 1)[0], State(logits, memory))
+def _loop(
+    rule: Rule, play: Callable, state: State, awake: Array | None, rounds: Any
+) -> tuple[Any, History]:
+    """The last memory and all the rounds. `play(state, weights, round, awake)` plays one."""
+    logits = state.prior_logits
+
+    def step(memory: Any, rows: tuple) -> tuple[Any, History]:
+        round_, awake = rows
+        scores, weights = rule._scores(memory, logits, awake), rule._weights(memory, logits, awake)
+        return play(State(logits, memory), weights, round_, awake).memory, History(scores, weights)
+
+    return lax.scan(step, state.memory, (rounds, awake))

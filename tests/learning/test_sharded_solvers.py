@@ -20,7 +20,6 @@ each_axis_type = pytest.mark.parametrize("axis_type", [AxisType.Explicit, AxisTy
 
 
 @pytest.mark.parametrize("name", TABLE_SOLVERS)
-@pytest.mark.sampled(every=4)
 def test_same_answers_and_gradients_without_gathering(name):
     call = jax.jit(jax.value_and_grad(scalar(TABLE_SOLVERS[name])))
     with jax.enable_x64():
@@ -34,7 +33,6 @@ def test_same_answers_and_gradients_without_gathering(name):
 
 
 @pytest.mark.parametrize("name", ["stack", "fit_eta", "find_duplicates"])
-@pytest.mark.sampled(every=3)
 def test_eager_calls_with_no_mesh_set(name):
     x = make_inputs(400, "float32")
     split = sharded(x, make_mesh(AxisType.Explicit))
@@ -51,7 +49,6 @@ EXPERIMENTS = {
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
 @each_axis_type
-@pytest.mark.sampled(every=7)
 def test_a_batch_of_experiments_may_be_sharded_instead(name, axis_type):
     tables, mesh = np.random.default_rng(0).normal(size=(8, 250, 5)), make_mesh(axis_type)
     batch = jax.jit(jax.vmap(EXPERIMENTS[name]))
@@ -64,7 +61,6 @@ def test_a_batch_of_experiments_may_be_sharded_instead(name, axis_type):
 
 
 @pytest.mark.parametrize("name", [*CALLS, *SOLVERS])
-@pytest.mark.sampled(every=3)
 def test_every_function_can_be_mapped_over_an_explicit_axis(name):
     x, call = make_inputs(250, "float32"), SOLVERS.get(name) or CALLS[name][0]
     with jax.set_mesh(make_mesh(AxisType.Explicit)):
@@ -74,7 +70,6 @@ def test_every_function_can_be_mapped_over_an_explicit_axis(name):
 
 
 @pytest.mark.parametrize("name", ["stack", "fit_eta", "diversity_prior", "pac_bayes_bound", "boa"])
-@pytest.mark.sampled(every=4)
 def test_inside_shard_map(name):
     x, mesh = make_inputs(200, "float32"), make_mesh(AxisType.Auto)
 

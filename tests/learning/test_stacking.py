@@ -44,7 +44,6 @@ def assert_certified(table, dtype, counts=None):
 @pytest.mark.parametrize(
     "name", ["eight_schools", "wells", "tacks", "flashr", "flusight_2015_16", "flusight_2018_19"]
 )
-@pytest.mark.sampled(every=5)
 def test_reaches_the_certified_optimum(name, dtype):
     table, counts, certified = stacking_table(name)
     fit = assert_certified(table, dtype, counts)
@@ -77,7 +76,6 @@ def hard_tables(rows, columns):
 
 
 @pytest.mark.parametrize("shape", [(200, 8), (12, 300), (20_011, 40)], ids=str)
-@pytest.mark.sampled(every=5)
 def test_hard_tables(shape, dtype):
     counts = np.random.default_rng(0).geometric(0.01, shape[0])
     for table in hard_tables(*shape):
@@ -166,7 +164,6 @@ def test_copies_share_by_the_prior(strength, dtype):
 
 
 @pytest.mark.parametrize("shape", [(200, 8), (12, 300)], ids=str)
-@pytest.mark.sampled(every=3)
 def test_strength_counts_pseudo_rows(shape, dtype):
     rows, columns = shape
     logits = np.random.default_rng(1).normal(size=columns)
@@ -204,7 +201,6 @@ def test_strength_counts_pseudo_rows(shape, dtype):
 
 
 @pytest.mark.parametrize("shape", [(200, 8), (12, 300), (20_011, 40)], ids=str)
-@pytest.mark.sampled(every=5)
 def test_squared_error_in_any_units(shape, dtype):
     rng = np.random.default_rng(2)
     targets, counts = rng.normal(size=shape[0]), rng.integers(4, size=shape[0])
@@ -246,7 +242,6 @@ def test_under_vmap(dtype):
 
 @pytest.mark.parametrize("squared", [False, True])
 @pytest.mark.parametrize("shape", [(30, 5), (6, 9)], ids=str)
-@pytest.mark.sampled(every=4)
 def test_derivatives_match_finite_differences(squared, shape):
     rng = np.random.default_rng(3)
     targets = rng.normal(size=shape[0]) + 2

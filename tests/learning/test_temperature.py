@@ -42,7 +42,6 @@ def test_interior_and_boundary_optima(target, boundary, dtype):
         assert_allclose(result.eta, np.log(3), rtol=100 * np.finfo(dtype).eps)
 
 
-@pytest.mark.sampled(every=2)
 def test_a_thousand_curves_in_one_call_reach_their_global_minima(dtype):
     rng = np.random.default_rng(0)
     risks = np.exp(3 * rng.normal(size=(1000, 8))).astype(dtype)
@@ -121,7 +120,6 @@ def test_corners_of_fit_eta():
 
 
 @pytest.mark.parametrize(("fit", "tasks"), [(gj.fit_eta, ()), (gj.fit_prior, (3,))])
-@pytest.mark.sampled(every=2)
 def test_the_fitted_eta_matches_finite_differences(fit, tasks):
     point = (*problem(tasks), 3.0)
     direction = [np.random.default_rng(2).normal(size=np.shape(x)) for x in point]
@@ -147,7 +145,6 @@ def penalised(table, risks, given, eta, logits, strength):
 @pytest.mark.parametrize(
     ("tasks", "optimizer"), [((3,), None), ((), None), ((3,), optax.adam(0.05))]
 )
-@pytest.mark.sampled(every=5)
 def test_fit_prior_minimises_what_it_says(tasks, optimizer, dtype):
     table, risks, given = problem(tasks)
     fit = gj.fit_prior(table, risks, n=3, prior_logits=given, strength=4, optimizer=optimizer)
@@ -158,7 +155,6 @@ def test_fit_prior_minimises_what_it_says(tasks, optimizer, dtype):
     assert_allclose([by_eta * fit.eta, *by_logits], 0, atol=1e-6 if dtype == "float64" else 1e-4)
 
 
-@pytest.mark.sampled(every=2)
 def test_a_split_of_the_given_prior_changes_no_prediction(dtype):
     table, risks, given = problem((3,))
     copies = np.array([0, 0, 0, 1, 2, 3, 4, 4, 0])

@@ -88,7 +88,6 @@ OPERA = {
 @pytest.mark.parametrize("data", ["electric_load", "regional_load"])
 @pytest.mark.parametrize("linearize", [False, True])
 @pytest.mark.parametrize("name", ["EWA", "EWA_prior", "FS", "BOA", "MLpol"])
-@pytest.mark.sampled(every=3)
 def test_operas_predictions(data, linearize, name):
     record = json.loads(public_tables.path(f"{data}.json").read_text())
     frame = pd.read_csv(public_tables.path(record["table"]))
@@ -238,7 +237,6 @@ def test_infinite_losses():
 
 
 @each_rule
-@pytest.mark.sampled(every=2)
 def test_gradients_through_a_forecast_with_gaps(name):
     table, targets, awake = stream(2)
     awake[7], targets[12] = False, np.nan

@@ -4,7 +4,6 @@ from itertools import combinations
 
 import jax
 import numpy as np
-from gibbsjax.learning.scores import Densities, Forecasts, Losses
 
 from gibbsjax import online
 from gibbsjax.learning.objectives import LogLoss, Quadratic, SquaredError
@@ -16,10 +15,6 @@ ONE_OF_EACH = [
     online.adahedge(),
     online.boa(),
     online.ml_poly(),
-    Densities(X, X, X),
-    Losses(X, X, X),
-    Forecasts(X, X, X, max),
-    Forecasts(X, X, X, min),
     Quadratic(X, X),
     LogLoss(X, X),
     SquaredError(X, X),
