@@ -3,6 +3,7 @@
 import math
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -18,7 +19,7 @@ from gibbsjax.kernels.softmax import (
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.pytrees import pytree
 from gibbsjax.kernels.support.shapes import Scalar
-from gibbsjax.online.rule import History, Rule, above_least, least, readable, unless_asleep
+from gibbsjax.online.rule import History, Rule, least, unless_asleep
 
 _SHARE = checks.Rule("be from 0 to 1", lambda x: (x >= 0) & (x <= 1))
 
@@ -85,13 +86,12 @@ class _Totals(NamedTuple):
 
     def plus(self, losses: Array) -> "_Totals":
         """Knuth's two-sum, which recovers exactly what the addition rounded away."""
-        rounded = self.high + losses
-        part = rounded - self.high
-        low = self.low + ((self.high - (rounded - part)) + (losses - part))
+        addend = losses + self.low
+        high = self.high + addend
+        part = high - self.high
+        low = (self.high - (high - part)) + (addend - part)
         # Rounding errors have no derivative.
-        low = lax.stop_gradient(jnp.where(rounded == INF, 0, low))
-        high = rounded + low
-        return _Totals(high, lax.stop_gradient(jnp.where(high == INF, 0, low - (high - rounded))))
+        return _Totals(high, lax.stop_gradient(jnp.where(high == INF, 0, low)))
 
     def gaps(self, awake: Array | None, rounded: Array) -> Array:
         """How far each total is above the least of those that are awake.
@@ -125,11 +125,7 @@ class _Hedge(Rule):
 
     def _shortcut(self, memory: _Totals, logits: Array, losses: Array) -> tuple[_Totals, History]:
         """The loop only sums, and all the weights are found at once afterwards."""
-
-        def step(totals: _Totals, row: Array) -> tuple[_Totals, _Totals]:
-            return totals.plus(jnp.where(logits == -INF, 0, row)), totals
-
-        memory, totals = lax.scan(step, memory, losses)
+        memory, totals = lax.scan(lambda totals, row: (totals.plus(row), totals), memory, losses)
         scores = self._scores(totals, logits[None], None)
         return memory, History(scores, softmax(scores))
 
@@ -177,9 +173,8 @@ class _FixedShare(Rule):
             kept = (1 - alpha) / jnp.where(total == 0, 1, total)
             return kept * weights * factors + jnp.where(total == 0, 1, alpha) * prior, weights
 
-        losses, _ = above_least(self, losses, readable(logits[None], None))
         factors = jnp.exp(gibbs_scores(losses, eta, 0))
-        last, weights = lax.scan(step, jnp.exp(memory), factors)
+        last, weights = lax.scan(jax.checkpoint(step, prevent_cse=False), jnp.exp(memory), factors)
         return log_of_mass(last), History(log_of_mass(weights), weights)
 
 

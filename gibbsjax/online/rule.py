@@ -129,7 +129,7 @@ class Rule(ABC):
     def _shortcut(self, memory: Any, logits: Array, losses: Array) -> tuple[Any, History]:
         """The last memory and all the rounds, by a quicker way that needs everyone awake.
 
-        The losses, of shape (T, M), are as they were given.
+        The losses, of shape (T, M), are `above_least`.
         """
         raise NotImplementedError
 
@@ -158,7 +158,7 @@ def guarded(rule: Rule, state: State) -> tuple[Array, Rule, State]:
     return valid, gated(valid, rule), lax.optimization_barrier(nan_unless(valid, state))
 
 
-def readable(logits: Array, awake: Array | None) -> Array:
+def readable(logits: Array, awake: Any) -> Array:
     """Which experts are awake and have prior mass."""
     return logits != -INF if awake is None else awake & (logits != -INF)
 

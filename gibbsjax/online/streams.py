@@ -26,6 +26,7 @@ from gibbsjax.online.rule import (
     check_losses,
     checked_awake,
     guarded,
+    least,
     moved_if,
     readable,
 )
@@ -138,14 +139,11 @@ def _run(
 ) -> Run:
     valid, rule, state = guarded(rule, state)
     logits = state.prior_logits
-    losses, read = gated(valid, losses), readable(logits[None], awake)
+    losses, _ = above_least(rule, gated(valid, losses), readable(logits[None], awake), residue)
     memory = varying_like(state.memory, (rule, state, awake, losses))
-    if residue is not None:
-        losses, _ = above_least(rule, losses, read, residue)
 
     def by_round() -> tuple[Any, History]:
-        centred, _ = above_least(rule, losses, read)
-        return _loop(rule, partial(advanced, rule), State(logits, memory), awake, centred)
+        return _loop(rule, partial(advanced, rule), State(logits, memory), awake, losses)
 
     shortcut = awake is None and rule._has_shortcut(memory, logits)
     memory, history = _quick_if(shortcut, lambda: rule._shortcut(memory, logits, losses), by_round)
@@ -157,7 +155,7 @@ def _run(
 def _forecast(
     loss: Callable,
     linearize: bool,
-    complete: Any,
+    complete: bool | None,
     rule: Rule,
     state: State,
     predictions: Array,
@@ -168,24 +166,21 @@ def _forecast(
     predictions, targets = gated(valid, (predictions, targets))
     logits = state.prior_logits
     memory = varying_like(state.memory, (rule, state, awake, predictions, targets))
-    present = ~jnp.isnan(predictions) if awake is None else awake & ~jnp.isnan(predictions)
-    if complete is None:
-        complete = (present | (logits[None] == -INF)).all() & ~jnp.isnan(targets).any()
 
     def in_one_go() -> tuple[Any, History, Array]:
-        read = readable(logits[None], None)
-        filled = jnp.where(read, predictions, predictions[:, logits.argmax(), None])
-        last, history = rule._shortcut(memory, logits, _losses(loss, filled, targets))
-        return last, history, _mean(history.weights, filled)
+        losses = _losses(loss, predictions, targets)
+        last, history = rule._shortcut(memory, logits, losses - least(losses))
+        return last, history, (history.weights * predictions).sum(1)
 
     def by_round() -> tuple[Any, History, Array]:
+        present = ~jnp.isnan(predictions) if awake is None else awake & ~jnp.isnan(predictions)
         problem = rule, State(logits, memory), predictions, targets
-        return _forecast_by_round(loss, linearize, *problem, None if complete is True else present)
+        return _forecast_by_round(loss, linearize, *problem, None if complete else present)
 
     shortcut = not linearize and complete is not False and rule._has_shortcut(memory, logits)
-    memory, history, means = _quick_if(
-        shortcut is not False and shortcut & complete, in_one_go, by_round
-    )
+    if shortcut is not False:  # It reads every cell, so all must be finite and have prior mass.
+        shortcut &= jnp.isfinite(predictions.sum() + targets.sum() + logits.sum())
+    memory, history, means = _quick_if(shortcut, in_one_go, by_round)
     means = jnp.where(history.weights.sum(1) == 0, jnp.nan, means)
     results = gated(valid, (means, history.weights, log_softmax(history.scores)))
     return Forecast(*results[:2], State(logits, memory), results[2])
@@ -262,4 +257,5 @@ def _loop(
         scores, weights = rule._scores(memory, logits, awake), rule._weights(memory, logits, awake)
         return play(State(logits, memory), weights, round_, awake).memory, History(scores, weights)
 
-    return lax.scan(step, state.memory, (rounds, awake))
+    # For a gradient, playing a round again is quicker than storing all that it works out.
+    return lax.scan(jax.checkpoint(step, prevent_cse=False), state.memory, (rounds, awake))
