@@ -1,59 +1,233 @@
-"""A column of text as times, if it holds dates whose order is beyond doubt."""
+"""A column as times, if it holds dates whose reading is beyond doubt.
+
+Arrow reads ISO dates, and dateutil any others. Since dateutil swaps day and month in any cell that
+needs it, a whole column is read under each order of day, month and year in turn.
+"""
 
 import re
+from contextlib import suppress
+from datetime import date, datetime
 
 import numpy as np
 import pyarrow as pa
 
-from gibbsjax.tables.cells import Place, Text, missing, pc, to_numpy
-from gibbsjax.tables.date_spellings import date_readings
+from gibbsjax.tables.columns import (
+    Arrow,
+    Column,
+    Place,
+    from_numpy,
+    is_missing,
+    is_text,
+    matches,
+    pc,
+    to_arrow,
+    to_numpy,
+)
+from gibbsjax.tables.labels import encode
 
 _CURE = "Write dates as 2024-12-31, or ignore the column"
+_NO_TIME = np.datetime64("NaT", "us")
+_ORDERS = ("dmy", "mdy", "ymd")
 
-_DATE_NAME = re.compile(r"(?i)(.*[_ .])?(date|datetime|time|timestamp|datum|fecha)")
-_FOREIGN_DATE = re.compile(r"\d\d?\W+(de )?[^\W\d]{3,}\W+(de )?(19|20)\d\d\b")
+_OFFSET = r"[+-]\d\d(?::?\d\d)?"
+_CLOCK = (
+    r"(?i)(?:^|[ ,T_-])(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?)"
+    rf" ?(?:z|utc|gmt)? ?(?P<offset>{_OFFSET})?"
+)
+_WEEK = re.compile(r"(?i)(\d{4})\W?w(\d\d?)(?:-([1-7]))?")
+# Forms that dateutil does not know, in forms that it does. A quarter stands for its first month.
+_RESPELLINGS = (
+    (r"(?i)(?<![a-z])q([1-4])(?!\d)", lambda q: f" {('jan', 'apr', 'jul', 'oct')[int(q[1]) - 1]} "),
+    (r"(?i)\b(tues|thurs?|at)\b|日", ""),
+    (r"(?i)(?<=\d)([年月_m]|[./] ?| )(?=\d)", "-"),
+    (r"(?i)(?<=\d)(st|nd|rd|th)\b|^\W+|[\W月]+$", ""),
+    (r"(?i)(?<=[a-z])[-/._]?(?=\d)|(?<=\d)[-/._]?(?=[a-z])", " "),
+)
+_MONTH_AND_TWO_DIGITS = r"^([a-z]{3,9}|q[1-4])\W*\d\d$"
+
+# Fewer dates than this fall into an even or a sorted sequence by chance.
+_TELLING_DATES = 6
 
 
-def dates(name: str, text: Text, place: Place) -> np.ndarray | None:
-    """The column as times, with NaT where it is empty, or None if it does not hold dates."""
-    absent = missing(text)
-    cells = pc.utf8_trim_whitespace(text).filter(~absent) if absent.any() else text
-    times = np.full(len(text), np.datetime64("NaT", "us"))
-    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
-        try:
-            times[~absent] = to_numpy(cells.cast(kind).cast(pa.int64())).astype(times.dtype)
-        except pa.ArrowInvalid:
-            continue
-        return times
+def read_dates(
+    name: str, column: Column, place: Place, *, exact: bool = False, local: bool = False
+) -> np.ndarray | None:
+    """The column as times, with NaT where it is empty, or None if it does not hold dates.
 
-    distinct = cells.unique()
-    spellings, rows = distinct.to_pylist(), to_numpy(pc.index_in(cells, distinct))
-    readings = date_readings(spellings)
-    if not readings:
+    Args:
+        exact: Whether the dates themselves must be beyond doubt, and not only their order.
+        local: Whether to give what the clock showed in its own zone, and not in UTC.
+    """
+    if isinstance(column, np.ndarray):
         return None
-    whole = [reading[rows] for reading in readings if not np.isnat(reading).any()]
+    column = to_arrow(column)
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        zoned = local and has_zone(column)
+        return _to_times(pc.local_timestamp(column) if zoned else column)
+    if not is_text(column) or not looks_like_dates(column):
+        return None
+
+    codes, spellings = encode(pc.utf8_trim_whitespace(column))
+    present = ~is_missing(spellings)
+    spellings = spellings.filter(from_numpy(present))
+    readings = _readings(spellings, local)
+    whole = [reading for reading in readings if not np.isnat(reading).any()]
     if not whole:
         fullest = min(readings, key=lambda reading: np.isnat(reading).sum())
-        row = int(np.flatnonzero(~absent)[np.isnat(fullest[rows]).argmax()])
+        row = int((codes == np.flatnonzero(present)[np.isnat(fullest).argmax()]).argmax())
         raise ValueError(
-            f"column {name!r} holds dates, but {place(row)} has {text[row].as_py()[:40]!r}. {_CURE}"
+            f"column {name!r} holds dates, but {place(row)} has {column[row].as_py()[:40]!r}. "
+            f"{_CURE}"
         )
-    orders = [reading.argsort(stable=True) for reading in whole]
-    if any((order != orders[0]).any() for order in orders):
+    if matches(spellings[:1], _MONTH_AND_TWO_DIGITS)[0] and not _is_run_of_months(whole[0]):
+        return None
+    if (chosen := _clear_reading(whole, exact)) is None:
         raise ValueError(
-            f"dates such as {spellings[0]!r} in column {name!r} could put the day or the month "
-            f"first, and the order of the rows depends on it. {_CURE}"
+            f"dates such as {spellings[0].as_py()!r} in column {name!r} could put the day or the "
+            f"month first, or the year, and the result depends on it. {_CURE}"
         )
-    times[~absent] = whole[0]
-    return times
+    times = np.full(len(present), _NO_TIME)
+    times[present] = chosen
+    return times[codes]
 
 
-def refuse_unread_dates(name: str, text: Text) -> None:
-    """For a column that `dates` could not read. As mere labels, dates would get shuffled."""
-    spellings = text.filter(~missing(text)).unique()[:2].to_pylist()
-    named = _DATE_NAME.fullmatch(name) and all(re.search(r"\d", each) for each in spellings)
-    if len(spellings) > 1 and (named or all(map(_FOREIGN_DATE.search, spellings))):
-        raise ValueError(
-            f"column {name!r} seems to hold times, but {spellings[0][:40]!r} cannot be read as a "
-            "date. Write dates as 2024-12-31, or set ordered to say whether the rows are in order"
-        )
+def looks_like_dates(text: Arrow) -> bool:
+    """Whether at least half of a few cells from all over the column are dates."""
+    sample = text.take(from_numpy(np.linspace(0, len(text) - 1, min(len(text), 7)).astype(int)))
+    if is_missing(sample).all():
+        sample = text.filter(from_numpy(~is_missing(text)))[:7]
+    sample = pc.utf8_trim_whitespace(sample.filter(from_numpy(~is_missing(sample))))
+    if not matches(sample, r"\d\D+\d|[a-z]\W*\d\d|\d\d\W*[a-z]").any():
+        return False
+    return any(np.isnat(reading).mean() <= 0.5 for reading in _readings(sample, False))
+
+
+def has_zone(column: Column) -> bool:
+    """Whether its times say which zone they are in."""
+    if is_text(column):
+        return bool(matches(to_arrow(column)[:100], rf":[\d.]+ ?(z|utc|gmt|{_OFFSET})$").any())
+    return getattr(getattr(column, "type", None), "tz", None) is not None
+
+
+def _to_times(column: Arrow) -> np.ndarray:
+    stamps = column.cast(pa.timestamp("us", getattr(column.type, "tz", None)), safe=False)
+    return to_numpy(stamps, np.int64, _NO_TIME.astype(np.int64)).view(_NO_TIME.dtype)
+
+
+def _readings(spellings: Arrow, local: bool) -> list[np.ndarray]:
+    """The times under each order, with NaT where a spelling does not fit it."""
+    for zone in (None,) if local else (None, "UTC"):
+        with suppress(pa.ArrowInvalid):
+            spellings[:1].cast(pa.timestamp("us", zone))  # Arrow goes on after a failure.
+            return [_to_times(spellings.cast(pa.timestamp("us", zone)))]
+
+    # Days and times of day each repeat far more often than they do together.
+    parts = pc.extract_regex(spellings, _CLOCK)
+    elapsed = np.zeros(len(spellings), "timedelta64[us]")
+    for part in ("clock",) if local else ("clock", "offset"):
+        codes, texts = encode(pc.struct_field(parts, part))
+        spans = [_time_of_day(text, part) for text in texts.to_pylist()]
+        elapsed += np.array(spans, elapsed.dtype)[codes]
+    codes, days = encode(pc.replace_substring_regex(spellings, _CLOCK, " "))
+    days = [_respelled(day) for day in days.to_pylist()]
+    return [
+        np.array([_read_day(day, order) for day in days], _NO_TIME.dtype)[codes] + elapsed
+        for order in _ORDERS
+    ]
+
+
+def _time_of_day(text: str | None, part: str) -> np.timedelta64 | None:
+    """What a clock time or a zone's offset adds to midnight in UTC."""
+    if not text:
+        return np.timedelta64(0, "us")
+    midnight = datetime(2000, 1, 1)
+    if (time := _parse(text if part == "clock" else f"0:00{text}", default=midnight)) is None:
+        return None
+    offset = np.timedelta64(time.utcoffset() or 0, "us")
+    return np.timedelta64(time.replace(tzinfo=None) - midnight) - offset
+
+
+def _respelled(day: str) -> str:
+    if week := _WEEK.fullmatch(day):
+        with suppress(ValueError):
+            return str(date.fromisocalendar(int(week[1]), int(week[2]), int(week[3] or 1)))
+    for pattern, replacement in _RESPELLINGS:
+        day = re.sub(pattern, replacement, day)
+    return day
+
+
+def _read_day(day: str, order: str) -> datetime | None:
+    """The date, if its numbers stand in this order and include a year."""
+    numbers = re.findall(r"\d+", day)
+    if not numbers or len(numbers) > 3 or ":" in day:
+        return None
+    if len(numbers[0]) == 4:
+        order = "ymd"
+    if len(numbers) == 1 and len(numbers[0]) == 2:  # dateutil would take it for the day.
+        day = day.replace(numbers[0], f"1 {numbers[0]}") if day[0].isalpha() else ""
+        numbers, order = ["1", *numbers], "mdy"
+    first = {"dayfirst": order == "dmy", "yearfirst": order == "ymd"}
+    # A part that the text lacks comes from the default, and so differs between these two.
+    one, other = (_parse(day, default=datetime(n, n, n), **first) for n in (1, 2))
+    if one is None or other is None or (one.year, one.month) != (other.year, other.month):
+        return None
+    values = {"d": one.day, "m": one.month, "y": one.year}
+    given = [part for part in order if part != "d" or one.day == other.day]
+    if len(given) > len(numbers):  # The month has a name.
+        given.remove("m")
+    elif len(numbers) == 2 and max(map(len, numbers)) != 4:  # Such as 3-45.
+        return None
+    fits = len(given) == len(numbers) and all(
+        f"{values[part]:04}".endswith(number) and (part != "y" or len(number) in (2, 4))
+        for part, number in zip(given, numbers, strict=True)
+    )
+    return one if fits else None
+
+
+def _parse(text: str, **options: object) -> datetime | None:
+    from dateutil import parser  # Most tables have ISO dates or none.
+
+    try:
+        return parser.parse(text, tzinfos=lambda name, offset: offset, **options)  # pyright: ignore
+    except (ValueError, OverflowError):
+        return None
+
+
+def _clear_reading(readings: list[np.ndarray], exact: bool) -> np.ndarray | None:
+    """The reading that agrees with all the others, or that their spacing or order rules out."""
+
+    def agree(one: np.ndarray, other: np.ndarray) -> bool:
+        if exact:
+            return np.array_equal(one, other)
+        return np.array_equal(one.argsort(stable=True), other.argsort(stable=True))
+
+    best = min(readings, key=_unevenness) if len(readings) > 1 else readings[0]
+    rivals = [other for other in readings if other is not best and not agree(best, other)]
+    if not rivals:
+        return best
+    if len(np.unique(best.astype("datetime64[D]"))) < _TELLING_DATES:
+        return None
+    # Working days have steps of up to five days. A wrong reading leaps at each month's end.
+    if _unevenness(best) <= min(5, min(map(_unevenness, rivals)) / 2.5):
+        return best
+    in_order = [reading for reading in readings if _is_sorted(reading)]
+    return in_order[0] if in_order and all(agree(in_order[0], x) for x in in_order) else None
+
+
+def _steps(times: np.ndarray) -> np.ndarray:
+    """The days from each date to the next."""
+    return np.diff(np.unique(times.astype("datetime64[D]"))).astype(int)
+
+
+def _unevenness(times: np.ndarray) -> float:
+    steps = _steps(times)
+    return float(steps.max() / np.median(steps)) if len(steps) else 1.0
+
+
+def _is_sorted(times: np.ndarray) -> bool:
+    return bool((times[1:] >= times[:-1]).all() or (times[1:] <= times[:-1]).all())
+
+
+def _is_run_of_months(times: np.ndarray) -> bool:
+    """Whether "Jan 25" and its like are months or quarters in a row, and not days with no year."""
+    return _is_sorted(times) and bool(_steps(times).max(initial=0) <= 92)

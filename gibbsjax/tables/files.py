@@ -1,116 +1,135 @@
-"""Parquet and delimited text, read by Arrow. What text cells mean is decided in `cells.py`."""
+"""A file, a folder of Parquet files or standard input, as a sheet."""
 
 import csv
-import io
-import re
-from itertools import islice
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
-from gibbsjax.tables.cells import pc, to_numpy
-from gibbsjax.tables.layout import PADDING, Layout, find_layout, is_row
+from gibbsjax.tables.columns import from_texts, take
+from gibbsjax.tables.delimited import Source, copied, read_delimited
 from gibbsjax.tables.limits import check_size
+from gibbsjax.tables.sheets import Sheet, make_sheet
 
-SAMPLE_LINES = 60
-LONGEST_LINE = 2**23
+_PARQUET_MARK = b"PAR1"
 
 
-def read_file(path: Path) -> tuple[pa.Table, str | None]:
-    """The table, and its separator if it is text. Text cells are left as they were typed."""
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no file {str(path)!r}")
+def read_file(path: str | os.PathLike, encoding: str, *, as_typed: bool = False) -> Sheet:
+    """With `as_typed`, a text file keeps every cell as text, and the empty rows at its end."""
+    if path == "-":
+        name, source = "standard input", copied(sys.stdin.buffer)
+    else:
+        source = Path(path).expanduser()
+        if source.is_dir():
+            return arrow_sheet(_read_parquet_folder(source), "file")
+        if not source.exists():
+            raise FileNotFoundError(f"there is no file {str(source)!r}")
+        name = source.name
+    with naming_errors(name, encoding):
+        if isinstance(source, Path) and not source.is_file():  # A pipe can be read only once.
+            with source.open("rb") as pipe:
+                source = copied(pipe)
+        with pa.input_stream(source, compression=None) as stream:
+            is_parquet = stream.read(len(_PARQUET_MARK)) == _PARQUET_MARK
+        if is_parquet or name.lower().endswith((".parquet", ".pq")):
+            return arrow_sheet(read_parquet(source), "file")
+        return read_delimited(source, name, encoding, as_typed)
+
+
+def arrow_sheet(table: pa.Table, origin: str, **facts: Any) -> Sheet:
+    """An Arrow table as a sheet. If pandas wrote it, the columns of its index come first."""
+    stored = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    index = tuple(name for name in stored if isinstance(name, str))
+    pairs = sorted(
+        zip(table.column_names, table.columns, strict=True), key=lambda x: x[0] not in index
+    )
+    names, columns = [name for name, _ in pairs], [column for _, column in pairs]
+    return make_sheet(names, columns, origin, index_columns=index, **facts)
+
+
+@contextmanager
+def naming_errors(name: str, encoding: str) -> Iterator[None]:
+    """Turn a library's complaint about a file into an error that names the file."""
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return _read_parquet(path), None
-        return _read_text(path)
-    except (UnicodeDecodeError, pa.ArrowException, csv.Error, OSError) as error:
-        if isinstance(error, UnicodeDecodeError) or "UTF8" in str(error):
-            error = "it is not UTF-8 text. Save it as CSV UTF-8, or as .parquet"
-        raise ValueError(f"{path.name} cannot be read: {error}") from None
+        yield
+    except (UnicodeError, pa.ArrowException, csv.Error, OSError) as error:
+        cause = str(error)
+        if isinstance(error, UnicodeError) or "UTF8" in cause:
+            cause = (
+                f"it is not {encoding.upper()} text. Give its encoding, such as cp1252 or utf-16, "
+                "or save it as CSV UTF-8 or as Parquet"
+            )
+        raise ValueError(f"{name} cannot be read: {cause}") from None
 
 
-def _read_parquet(path: Path) -> pa.Table:
+def read_parquet(source: Source) -> pa.Table:
+    """A Parquet file, if its footer shows it to be within the limits."""
     from pyarrow.parquet import ParquetFile  # Slow to import.
 
-    with ParquetFile(path) as file:
-        check_size(file.metadata.num_rows, file.metadata.num_columns)
+    with ParquetFile(source) as file:
+        check_size(_stored_cells(file.metadata), file.metadata.num_columns)
         return file.read()
 
 
-def _open(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None)
+def stack_tables(tables: list[pa.Table]) -> pa.Table:
+    """Tables one below another. A column whose types cannot be reconciled becomes text."""
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        fields = {(field.name, field.type) for table in tables for field in table.schema}
+        names = [name for name, _ in fields]
+        mixed = {name: pa.string() for name in names if names.count(name) > 1}
+        schemas = [[(own.name, mixed.get(own.name, own.type)) for own in x.schema] for x in tables]
+        tables = [x.cast(pa.schema(schema)) for x, schema in zip(tables, schemas, strict=True)]
+        return pa.concat_tables(tables, promote_options="permissive")
 
 
-def _read_text(path: Path) -> tuple[pa.Table, str]:
-    with io.TextIOWrapper(_open(path), encoding="utf-8-sig") as text:
-        lines = list(islice(iter(lambda: text.readline(LONGEST_LINE), ""), SAMPLE_LINES))
-    if not any(line.strip() for line in lines):
-        raise ValueError(f"{path.name} is empty")
-    layout = separator, header, lines_above_data = find_layout(lines)
-    lines_of_data = _checked_line_count(path, len(header)) - lines_above_data
-    if lines_of_data == 0:
-        raise ValueError(f"{path.name} has no rows below its header")
-    ragged = []
+def with_constant(table: pa.Table, name: str, text: str) -> pa.Table:
+    """The table with a first column that repeats this text, unless it has one of that name."""
+    if name in table.column_names:
+        return table
+    return table.add_column(0, name, take(from_texts([text]), np.zeros(len(table), np.int8)))
 
-    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(f" \t{separator}"):
-            ragged.append(row)
-        return "skip"
 
-    # Read in one call: Arrow's streaming reader would release `on_ragged` on a thread of its own,
-    # which aborts the process if Python is exiting by then.
-    places = [str(place) for place in range(len(header))]
-    with _open(path) as stream:
-        table = pyarrow.csv.read_csv(
-            _unpadded(stream) if separator == " " else stream,
-            pyarrow.csv.ReadOptions(
-                column_names=places,
-                skip_rows=lines_above_data,
-                block_size=LONGEST_LINE,
-                use_threads=False,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, invalid_row_handler=on_ragged
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-        )
-    if lines_of_data > len(table):
-        _check_quotes(path, table, layout)
-    if ragged:
+def _stored_cells(metadata: Any) -> int:
+    columns, groups = range(metadata.num_columns), range(metadata.num_row_groups)
+    lists = [i for i in columns if metadata.schema.column(i).max_repetition_level]
+    in_lists = sum(
+        metadata.row_group(group).column(i).num_values for group in groups for i in lists
+    )
+    return metadata.num_rows * (len(columns) - len(lists)) + in_lists
+
+
+def _read_parquet_folder(folder: Path) -> pa.Table:
+    """Its files in the order of their numbers. A folder named `key=value` gives a column."""
+    from pyarrow.parquet import read_metadata  # Slow to import.
+
+    paths = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    # Writers keep their own records in files whose names start with one of these.
+    paths = [path for path in paths if not any(part[0] in "._" for part in path.parts)]
+    paths = [path for path in paths if {".parquet", ".pq"} & set(path.suffixes)]
+    if not paths:
         raise ValueError(
-            f"in {path.name}, the line {ragged[0].text[:60]!r} has {ragged[0].actual_columns} "
-            f"cells where the table has {len(header)}. Give every row a cell for each column, "
-            "and remove any notes below the header"
+            f"the folder {str(folder)!r} has no Parquet files, and no model-output folder as a "
+            "hub has. Name one file"
         )
-    return table.rename_columns(header), separator
-
-
-def _unpadded(stream: pa.NativeFile) -> pa.NativeFile:
-    return pa.BufferReader(re.sub(PADDING.encode(), b"", stream.read()))
-
-
-def _checked_line_count(path: Path, columns: int) -> int:
-    """Refuse a file that is too large, without keeping any of it."""
-    lines, ended = 0, True
-    with _open(path) as stream:
-        while block := stream.read(LONGEST_LINE):
-            lines += max(block.count(b"\n"), block.count(b"\r"))
-            ended = block.endswith((b"\n", b"\r"))
-            check_size(max(lines - SAMPLE_LINES, 1), columns)
-    return lines + (not ended)
-
-
-def _check_quotes(path: Path, table: pa.Table, layout: Layout) -> None:
-    """A quotation mark that is left open takes the following rows into its cell."""
-    for column in table.columns:
-        broken = pc.match_substring_regex(column, "[\r\n]").cast(pa.int8())
-        for row in np.flatnonzero(to_numpy(broken)).tolist():
-            lines = column[row].as_py().splitlines()
-            if any(is_row(line, layout) for line in lines):
-                raise ValueError(
-                    f"in {path.name}, the quotation mark before {lines[0][:40]!r} in data row "
-                    f"{row + 1} is not closed on its line. Close it, or remove it"
-                )
+    paths.sort(key=lambda path: (path.parent, len(path.name), path.name))
+    cells, tables = 0, []
+    for path in paths:
+        with naming_errors(str(path), "utf-8"):
+            check_size(cells := cells + _stored_cells(read_metadata(folder / path)))
+    for path in paths:
+        with naming_errors(str(path), "utf-8"):
+            table = read_parquet(folder / path)
+        for key, _, value in (part.partition("=") for part in path.parent.parts if "=" in part):
+            text = unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+            table = with_constant(table, unquote(key), text)
+        tables.append(table)
+    with naming_errors(folder.name, "utf-8"):
+        return stack_tables(tables)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import dropwhile
 from typing import NamedTuple
 
-from gibbsjax.tables.cells import is_value
+from gibbsjax.tables.numbers import is_value
 
 # The comma comes last, because it also splits numbers that have decimal commas.
 SEPARATORS = "\t;|,"
@@ -19,11 +19,11 @@ PADDING = r"(?m)^ +| +(?= |\r?$)"
 SAMPLE_CELLS = 200
 
 
-class Layout(NamedTuple):
+class Header(NamedTuple):
     """How to read a file."""
 
     separator: str
-    header: list[str]
+    names: list[str]
     lines_above_data: int
 
 
@@ -57,7 +57,7 @@ class _Split(NamedTuple):
     lines: int
 
 
-def find_layout(lines: list[str]) -> Layout:
+def find_header(lines: list[str]) -> Header:
     """The separator under which most cells are numbers, and the header above those."""
     splits = [_split(lines, separator) for separator in SEPARATORS]
     split = max(splits, key=lambda split: (split.values, split.lines))
@@ -66,7 +66,7 @@ def find_layout(lines: list[str]) -> Layout:
         split = spaced
     header = _header(split)
     names, end = _uneven_header(split, header) or (header.cells, header.end)
-    return Layout(split.separator, names, end)
+    return Header(split.separator, names, end)
 
 
 def counts_columns(names: list[str]) -> bool:
@@ -74,10 +74,10 @@ def counts_columns(names: list[str]) -> bool:
     return any(names == [str(i + start) for i in range(len(names))] for start in (0, 1))
 
 
-def is_row(line: str, layout: Layout) -> bool:
+def is_row(line: str, header: Header) -> bool:
     """Whether a line could be one of the table's rows."""
-    cells = line.split(layout.separator)
-    return len(cells) == len(layout.header) and any(map(is_value, cells))
+    cells = line.split(header.separator)
+    return len(cells) == len(header.names) and any(map(is_value, cells))
 
 
 def _split(lines: list[str], separator: str) -> _Split:
