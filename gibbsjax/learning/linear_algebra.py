@@ -39,7 +39,7 @@ def dot(a: Any, b: Any) -> Any:
 
 def sum_of_rows(weights: Any, table: Any) -> Any:
     """`weights @ table`. In float32, one long sum would drift as far as a solver's tolerance."""
-    if table.dtype == np.float64:
+    if table.dtype == np.float64 or namespace(table) is np:
         return dot(weights, table)
     return rows.weighted_sum(weights, table)
 
@@ -53,7 +53,7 @@ def gram(table: Any, row_scales: Any, column_scales: Any = None) -> Any:
             lambda x, a, b: x * b * a, table, column_scales[None], row_weights=row_scales
         )
     size = max(HOST_BLOCK_ROWS, HOST_BLOCK_CELLS // table.shape[1])
-    total = np.zeros((table.shape[1],) * 2)
+    total = np.zeros((table.shape[1],) * 2, table.dtype)
     for start in range(0, len(table), size):
         block = table[start : start + size] * row_scales[start : start + size, None]
         total += block.T @ block

@@ -1,7 +1,6 @@
 """Convex functions of the weights, for `simplex.minimise`. Their arrays may be NumPy's or JAX's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gibbsjax.kernels.support.arrays import namespace
@@ -15,6 +14,8 @@ SAMPLE_STRIDE = 13
 SAMPLED_ROWS_PER_COLUMN = 100
 # On a table with fewer cells, sampling saves too little to repay a second compiled branch.
 SAMPLED_TABLE_CELLS = 2**20
+# Up to this many columns their square matrix is cheap, and more accurate than going round it.
+SQUARE_COLUMNS = 200
 
 
 class Smooth(ABC):
@@ -88,7 +89,7 @@ class RowMean(Smooth):
         def hessian(stride: int = 1) -> Any:
             return gram(self.table[::stride], row_scales(stride), weights)
 
-        if rows < columns:
+        if _is_wide(self.table):
             root = self.table * row_scales(1)[:, None]
             root *= weights[None]
             return _through_the_rows(root, diagonal, damping)
@@ -129,7 +130,7 @@ class SquaredError(RowMean):
         return 2**0.5
 
     def condensed(self) -> Smooth:
-        if len(self.table) < self.table.shape[1]:
+        if _is_wide(self.table):
             return self
         return Quadratic(gram(self.table, self.shares**0.5), 0.5)
 
@@ -152,20 +153,26 @@ class Parabolas(RowMean):
         return self.curvatures[rows] ** 0.5
 
 
-class Pairs(NamedTuple):
-    """Positive variables and their multipliers. At the optimum, one of each pair is 0."""
+class Kinks(NamedTuple):
+    """What the solver carries along for the pinball loss."""
 
-    primal: Any
-    dual: Any
+    errors: Any
+    """table @ w."""
+    rises: Any
+    """For each row, its slope plus its level: 1 if the error is positive and 0 if negative. On a
+    kink it is in between, and it is the dual variable of the linear programme."""
+    width: Any
+    """Over how large an error each kink is rounded off."""
 
 
 @pytree
 class Pinball:
     """The mean pinball loss of a weighted mean, from a table of quantiles less their targets.
 
-    It is not smooth. As in a linear programme, a row's error is split into over - under, with both
-    parts positive. Their multipliers sum to 1, and say how far the row's slope is below 1 - level
-    and above -level. The solver moves these `kinks`, of shape (2, n), together with the weights.
+    It is not smooth, so Newton's steps see sqrt(error^2 + width^2) in place of |error|, with a
+    width that shrinks. As in Chan, Golub and Mulet (1999), each row's slope is a variable of its
+    own, which makes full steps safe. Ordinary interior points take five times as many steps on
+    real forecasts, since any one row can cut a step short.
     """
 
     table: Any
@@ -176,49 +183,56 @@ class Pinball:
         """It has no cheaper form."""
         return self
 
-    def first_kinks(self, weights: Any) -> Pairs:
-        """Pairs that fit the errors at these weights, and whose products are all equal."""
+    def first_kinks(self, weights: Any) -> Kinks:
+        """With a width of about a third of the mean error."""
         xp, errors = namespace(self.table, weights), dot(self.table, weights)
-        product = (self.shares * abs(errors)).sum() / 4
-        product = xp.where(product == 0, 1, product)
-        common = product + 2 * product**2 / (xp.hypot(errors, 2 * product) + abs(errors))
-        parts = xp.maximum(xp.stack([errors, -errors]), 0) + common[None]
-        return Pairs(parts, product / parts)
+        width = (self.shares * abs(errors)).sum() / 3
+        width = xp.where(width == 0, 1, width)
+        return Kinks(errors, (1 + errors / xp.hypot(errors, width)) / 2, width)
 
-    def mean_product(self, kinks: Pairs) -> Any:
-        """The mean over the rows of part times multiplier."""
-        return (kinks.primal * kinks.dual * self.shares[None]).sum() / 2
+    def losses(self, errors: Any) -> Any:
+        """Each row's loss."""
+        return namespace(errors).maximum(errors, 0) - self.levels * errors
 
-    def lower_plane(self, weights: Any, kinks: Pairs) -> tuple[Any, Any]:
-        """The gradient of a plane that lies below f, and how far below it is at these weights."""
-        errors, rise = dot(self.table, weights), kinks.dual[1]
-        below = (self.shares * (namespace(errors).maximum(errors, 0) - rise * errors)).sum()
-        return sum_of_rows(self.shares * (rise - self.levels), self.table), below
+    def lower_plane(self, weights: Any, kinks: Kinks) -> tuple[Any, Any, Any]:
+        """The gradient of a plane that lies below f, how far below it is at `weights`, and f."""
+        errors, slopes = dot(self.table, weights), kinks.rises - self.levels
+        losses = self.losses(errors)
+        height = (self.shares * (losses - slopes * errors)).sum()
+        return sum_of_rows(self.shares * slopes, self.table), height, (self.shares * losses).sum()
 
-    def rounded_off(self, kinks: Pairs, errors: Any = None) -> Parabolas:
-        """The smooth function that the kinks describe, near the weights that give `errors`."""
-        ratios = kinks.primal / kinks.dual
-        slopes, curvatures = kinks.dual[1] - self.levels, 1 / (ratios[0] + ratios[1])
-        return Parabolas(self.table, self.shares, errors, slopes, curvatures)
+    def narrowed(self, kinks: Kinks, aim: Any) -> Kinks:
+        """With a width whose part of the gap should be `aim`.
 
-    def newton(self, kinks: Pairs, curvatures: Any, aim: Any) -> tuple[Any, Callable]:
-        """The rows' part of a Newton step that aims their products at `aim`.
-
-        That is a change in the gradient, and a function from a change in the weights to the
-        relative changes in the kinks.
+        That part grows about as the width's square, and is never above a sixth of the width.
         """
-        wanted = aim / kinks.dual - kinks.primal
-        at_rest = curvatures * (wanted[1] - wanted[0])
+        xp, sizes = namespace(kinks.errors), abs(kinks.errors)
+        part = (self.shares * sizes * (1 - sizes / (sizes**2 + kinks.width**2) ** 0.5)).sum() / 2
+        wanted = xp.maximum(kinks.width * (aim / part) ** 0.5, 6 * aim)
+        return kinks._replace(width=xp.fmin(wanted, kinks.width))
 
-        def growths(change: Any) -> Pairs:
-            steeper = at_rest + curvatures * dot(self.table, change)
-            dual = namespace(steeper).stack([-steeper, steeper]) / kinks.dual
-            return Pairs(wanted / kinks.primal - dual, dual)
+    def rounded_off(self, kinks: Kinks) -> Parabolas:
+        """The model of f for a Newton step."""
+        sizes = (kinks.errors**2 + kinks.width**2) ** 0.5
+        signs = kinks.errors / sizes
+        curvatures = abs(1 - (2 * kinks.rises - 1) * signs) / (2 * sizes)
+        slopes = (1 + signs) / 2 - self.levels
+        return Parabolas(self.table, self.shares, kinks.errors, slopes, curvatures)
 
-        return dot(self.shares * at_rest, self.table), growths
+    def after_step(self, kinks: Kinks, model: Parabolas, change: Any, weights: Any) -> Kinks:
+        """The kinks at new weights, with each slope as the model foretold it, within its range.
+
+        The `change` in the weights is passed as well, since it has digits that they round away.
+        """
+        slopes = model.slopes + model.curvatures * dot(self.table, change)
+        return Kinks(dot(self.table, weights), (slopes + self.levels).clip(0, 1), kinks.width)
 
 
 Objective = Smooth | Pinball
+
+
+def _is_wide(table: Any) -> bool:
+    return table.shape[1] > max(len(table), SQUARE_COLUMNS)
 
 
 def _damped(matrix: Any, diagonal: Any, damping: Any) -> Solve:

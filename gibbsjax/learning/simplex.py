@@ -13,12 +13,14 @@ import numpy as np
 
 from gibbsjax.kernels.softmax import INF
 from gibbsjax.kernels.support.arrays import namespace, while_loop
-from gibbsjax.learning.linear_algebra import Solve
-from gibbsjax.learning.objectives import Objective, Pairs, Pinball
+from gibbsjax.learning.linear_algebra import Solve, sum_of_rows
+from gibbsjax.learning.objectives import Kinks, Objective, Pinball, Smooth
 
 MOST_ITERATIONS = 100
 # Until then, steps are bold and the Hessian may be rough. Most problems are solved sooner.
 EARLY_ITERATIONS = 15
+# Under the pinball loss, the barrier and the rounded kinks each aim at this share of the last gap.
+PINBALL_AIM = 0.05
 
 
 class Solution(NamedTuple):
@@ -27,7 +29,7 @@ class Solution(NamedTuple):
     weights: Any
     slack: Any
     """The multipliers that keep the weights positive."""
-    kinks: Pairs | None
+    kinks: Kinks | None
     gradient: Any
     gap: Any
 
@@ -68,28 +70,45 @@ def minimise(
         if kinks is None:  # With a pull, the gap shrinks as the square of the weights' error.
             goal = xp.where(pull.any(), xp.asarray(goal**2, start.dtype), goal)
 
+    # Once within the tolerance, stop after so many steps that fail to halve the gap. Under the
+    # pinball loss it often rises for a step when the kinks narrow.
+    patience = 1 if kinks is None else 3
+
     def evaluate(weights: Any, slack: Any, kinks: Any) -> Solution:
         return Solution(weights, slack, kinks, *certify(objective, weights, kinks, pull, allowed))
 
+    def step(point: Solution, damping: Any, early: Any) -> tuple[Any, Any, Kinks | None]:
+        if not isinstance(objective, Pinball):
+            newton = _Newton(objective, pull, allowed, damping, early)
+            return *newton.step(point, goal / 10)[:2], None
+        aim = PINBALL_AIM * point.gap
+        kinks = objective.narrowed(point.kinks, aim)
+        model = objective.rounded_off(kinks)
+        gradient = sum_of_rows(model.shares * model.slopes, model.table)
+        point = point._replace(gradient=xp.where(allowed, gradient, 0))
+        aim = xp.minimum(aim, abs(point.weights * point.slack - pull).sum())
+        weights, slack, change = _Newton(model, pull, allowed, damping, None).step(point, aim)
+        return weights, slack, objective.after_step(kinks, model, change, weights)
+
     def iterate(carry: tuple) -> tuple:
-        point, best, damping, number, _ = carry
+        point, best, damping, number, stale = carry
         early = number < EARLY_ITERATIONS
-        stepped = evaluate(*_newton_step(objective, point, pull, allowed, goal, damping, early))
+        stepped = evaluate(*step(point, damping, early))
         # A factorisation that rounding has broken is tried again with more damping.
         failed = ~(stepped.gap < INF)
-        stalled = (best.gap <= tolerance) & ~(stepped.gap < best.gap / 2)
+        stale = xp.where((best.gap <= tolerance) & ~(stepped.gap < best.gap / 2), stale + 1, 0)
         point = _choose(failed, point, stepped)
         best = _choose(stepped.gap < best.gap, stepped, best)
-        return point, best, xp.where(failed, 16 * damping, damping), number + 1, stalled
+        return point, best, xp.where(failed, 16 * damping, damping), number + 1, stale
 
     def unfinished(carry: tuple) -> Any:
-        _, best, _, number, stalled = carry
-        return (best.gap > goal) & (number < MOST_ITERATIONS) & ~stalled
+        _, best, _, number, stale = carry
+        return (best.gap > goal) & (number < MOST_ITERATIONS) & (stale < patience)
 
     first = evaluate(start, start, kinks)
     first = first._replace(slack=_first_slack(first, pull, allowed, goal))
     zero = xp.zeros_like(first.gap)
-    carry = first, first, zero + 1, zero.astype(int), zero.astype(bool)
+    carry = first, first, zero + 1, zero.astype(int), zero.astype(int)
     best = while_loop(unfinished, iterate, carry)[1]
 
     # The iterates never touch the boundary. Put there what is headed for it, if that does no harm.
@@ -102,12 +121,15 @@ def certify(
     objective: Objective, weights: Any, kinks: Any, pull: Any, allowed: Any
 ) -> tuple[Any, Any]:
     """The gradient in the allowed weights, and the gap."""
-    if isinstance(objective, Pinball):
-        gradient, below = objective.lower_plane(weights, kinks)
-    else:
-        gradient, below = objective.gradient(weights), 0
-    gradient = namespace(gradient).where(allowed, gradient, 0)
-    return gradient, below + duality_gap(weights, gradient, pull, allowed)
+    xp = namespace(weights)
+    if not isinstance(objective, Pinball):
+        gradient = xp.where(allowed, objective.gradient(weights), 0)
+        return gradient, duality_gap(weights, gradient, pull, allowed)
+    gradient, height, loss = objective.lower_plane(weights, kinks)
+    gradient = xp.where(allowed, gradient, 0)
+    gap = height + duality_gap(weights, gradient, pull, allowed)
+    # The loss is never negative, which certifies a perfect fit whatever the slopes are.
+    return gradient, xp.where(pull.any(), gap, xp.minimum(gap, loss))
 
 
 def duality_gap(weights: Any, gradient: Any, pull: Any, allowed: Any) -> Any:
@@ -137,55 +159,45 @@ def _first_slack(point: Solution, pull: Any, allowed: Any, goal: Any) -> Any:
     return xp.where(allowed, excess + (pull + mean_product) / point.weights, 1)
 
 
-def _newton_step(
-    objective: Any, point: Solution, pull: Any, allowed: Any, goal: Any, damping: Any, early: Any
-) -> tuple[Any, Any, Pairs | None]:
-    """The next weights, slack and kinks, by Mehrotra's predictor and corrector."""
-    weights, slack, kinks, gradient, _ = point
-    xp, products = namespace(weights), weights * slack
-    diagonal = xp.where(allowed, products, 1)
-    rough = early if kinks is None else None
-    smooth = objective if kinks is None else objective.rounded_off(kinks)
-    solve = on_the_simplex(smooth.factorise(weights, diagonal, damping, rough), weights)
-    # A constant in the gradient changes no step. Taking it out keeps more of the other digits.
-    gradient = gradient - (weights * (gradient - slack)).sum()
+class _Newton(NamedTuple):
+    objective: Smooth
+    pull: Any
+    allowed: Any
+    damping: Any
+    early: Any
 
-    def towards(aim: Any, row_aim: Any) -> list[Pairs]:
-        """The relative changes that take the products to these aims, to first order."""
-        bend, row_growths = 0, None
-        if kinks is not None:
-            bend, row_growths = objective.newton(kinks, smooth.curvatures, row_aim)
-        growth = solve(xp.where(allowed, aim - weights * (gradient + bend), 0))[0]
-        growths = Pairs(growth, xp.where(allowed, aim / diagonal - 1 - growth, 0))
-        return [growths] if row_growths is None else [growths, row_growths(weights * growth)]
+    def step(self, point: Solution, least_barrier: Any) -> tuple[Any, Any, Any]:
+        """The next weights and slack, and the change in the weights, by Mehrotra's predictor and corrector."""
+        objective, pull, allowed, damping, early = self
+        weights, slack, _, gradient, _ = point
+        xp, products = namespace(weights), weights * slack
+        diagonal = xp.where(allowed, products, 1)
+        solve = on_the_simplex(objective.factorise(weights, diagonal, damping, early), weights)
+        # A constant in the gradient changes no step. Taking it out keeps more of the other digits.
+        forces = weights * (gradient - (weights * (gradient - slack)).sum())
 
-    def moved(growths: list[Pairs]) -> tuple[list[Pairs], Any]:
-        """The pairs after as much of the step as keeps them positive, and that share."""
-        primal, dual = (_safe_length(side) for side in zip(*growths, strict=True))
-        pairs = [
-            Pairs(old.primal * (1 + primal * growth.primal), old.dual * (1 + dual * growth.dual))
-            for old, growth in zip((Pairs(weights, slack), kinks), growths, strict=False)
-        ]
-        return pairs, xp.minimum(primal, dual)
+        def towards(aim: Any) -> tuple[Any, Any]:
+            """Relative changes of the weights and the slack that take their products to `aim`."""
+            growth = solve(xp.where(allowed, aim - forces, 0))[0]
+            growths = xp.stack([growth, xp.where(allowed, aim / diagonal - 1 - growth, 0)])
+            # Each goes as far as leaves everything a hundredth of its size.
+            return growths, 0.99 / xp.maximum(-growths.min(1, keepdims=True), 0.99)
 
-    # The better a step straight to the optimum fares, the less the real step needs to centre.
-    growths = towards(pull, 0)
-    reached, length = moved(growths)
-    distance, left = abs(products - pull).sum(), abs(reached[0].primal * reached[0].dual - pull)
-    row_distance = 0 if kinks is None else objective.mean_product(kinks)
-    row_left = 0 if kinks is None else objective.mean_product(reached[1])
-    centring = xp.minimum((left.sum() + row_left) / (distance + row_distance), 1) ** 3
+        # The better a step straight to the optimum fares, the less the real one needs to centre.
+        growths, lengths = towards(pull)
+        factors = 1 + lengths * growths
+        distance = abs(products - pull).sum()
+        remaining = abs(products * factors[0] * factors[1] - pull).sum()
+        barrier = xp.fmax(xp.minimum(remaining / distance, 1) ** 3 * distance, least_barrier)
+        aim = pull + barrier / allowed.sum(dtype=weights.dtype)
+        if early is not None:  # This correction saves a step or two, but can cycle with a pull.
+            bold = xp.where(early & ~pull.any(), lengths.min(), 0)
+            aim -= bold * products * growths[0] * growths[1]
 
-    # A second-order correction saves a few steps, but can cycle with a pull on a smooth objective.
-    length = xp.where((early & ~pull.any()) | (kinks is not None), length, 0)
-    barrier = xp.fmax(centring * distance, goal / 10) / allowed.sum(dtype=weights.dtype)
-    aim = pull + barrier - length * products * growths[0].primal * growths[0].dual
-    row_aim = None
-    if kinks is not None:
-        second_order = kinks.primal * kinks.dual * growths[1].primal * growths[1].dual
-        row_aim = xp.fmax(centring * row_distance, goal / 10) - length * second_order
-    (weights, slack), *rows = moved(towards(aim, row_aim))[0]
-    return weights / weights.sum(), slack, rows[0] if rows else None
+        growths, lengths = towards(aim)
+        growths *= lengths
+        change = weights * growths[0]
+        return (weights + change) / (weights + change).sum(), slack * (1 + growths[1]), change
 
 
 def on_the_simplex(solve: Solve, weights: Any) -> Callable[..., tuple[Any, Any]]:
@@ -198,14 +210,6 @@ def on_the_simplex(solve: Solve, weights: Any) -> Callable[..., tuple[Any, Any]]
         return free - level * response, level
 
     return constrained
-
-
-def _safe_length(growths: tuple) -> Any:
-    """How much of a step leaves everything a hundredth of its size, at least."""
-    xp, fall = namespace(*growths), 0.99
-    for growth in growths:
-        fall = xp.maximum(fall, -growth.min())
-    return 0.99 / fall
 
 
 def _choose(first: Any, a: Solution, b: Solution) -> Solution:
