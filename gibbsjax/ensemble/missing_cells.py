@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gibbsjax.ensemble.kinds.kind import Kind
 from gibbsjax.ensemble.prior import typical_size
-from gibbsjax.ensemble.sums import blocks, column_means
-from gibbsjax.kernels.softmax import softmax
+from gibbsjax.ensemble.problem import Problem
+from gibbsjax.ensemble.sums import blocks, column_means, sum_by
+from gibbsjax.kernels.softmax import finite_or_zero, gibbs_scores, log_softmax, softmax
 
 # The rough combination has the Gibbs weights of this many rows. That shuts out a useless
 # candidate, and leaves close rivals nearly equal.
@@ -28,15 +28,20 @@ class Absences(NamedTuple):
     absent: np.ndarray
     stand_ins: np.ndarray
     """The rough combination's weights on each of those rows."""
+    rough_weights: np.ndarray
+    """Its weights on a row that lacks nothing."""
 
-    def hand_over(self, log_weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        """The mean weights over rows, where each gives what its absent hold to their stand-ins."""
-        if not len(self.rows):
-            return log_weights
-        shares = shares[self.rows]
-        kept = log_weights + np.log1p(-(shares @ self.absent).clip(max=1 - 1e-12))
-        received = (shares * (self.absent @ np.exp(log_weights))) @ self.stand_ins
-        return np.logaddexp(kept, np.log(received))
+    def hand_over(self, log_weights: np.ndarray, groups: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """In each group, the mean weights over rows, where the absent give theirs to the stand-ins.
+
+        `log_weights` has a row for each group.
+        """
+        shares = (shares / np.bincount(groups, shares)[groups])[self.rows, None]
+        groups, count = groups[self.rows], len(log_weights)
+        away = sum_by(groups, shares * self.absent, count).clip(max=1 - 1e-12)
+        held = np.exp(log_weights)[groups].sum(1, keepdims=True, where=self.absent)
+        received = sum_by(groups, shares * held * self.stand_ins, count)
+        return log_softmax(np.logaddexp(log_weights + np.log1p(-away), np.log(received)))
 
     def fill(self, values: np.ndarray) -> None:
         """Put the rough combination into each missing cell of a linear table."""
@@ -51,14 +56,32 @@ class Absences(NamedTuple):
         A candidate that does worse than they do where it is present is charged that much more,
         so that staying away cannot improve its standing.
         """
-        if not len(self.rows):
-            return
-        own = losses[self.rows]
-        level = np.where(self.stand_ins > 0, self.stand_ins * own, 0).sum(1, keepdims=True)
-        losses[self.rows] = np.where(self.absent, level, own)
+        usual = _mean_loss(losses, self.rough_weights)
+        usual[self.rows] = _mean_loss(losses[self.rows], self.stand_ins)
+        surcharge = np.fmax(column_means(losses - usual, shares), 0)
+        losses[self.rows] = np.where(self.absent, usual[self.rows] + surcharge, losses[self.rows])
+
+
+def find_absences(problem: Problem, losses: np.ndarray, logits: np.ndarray) -> Absences | None:
+    """The missing cells and their stand-ins, if there are any."""
+    rows = np.flatnonzero(~problem.present.all(1))
+    if not len(rows):
+        return None
+    excess, least_size = excess_losses(losses, problem.shares)
+    counts = problem.present.sum(0)
+    best = least_size + excess[counts >= min(TELLING_CELLS, counts.max())].min()
+    unit = problem.kind.unit(typical_size(excess, best))
+    # The cap lets a candidate with an infinite loss stand in where nobody else can.
+    scores = gibbs_scores(np.fmin(excess / unit, 1e6), ROUGH_ROWS, logits)
+    absent = ~problem.present[rows]
+    return Absences(rows, absent, softmax(np.where(absent, -np.inf, scores)), softmax(scores))
 
 
 def excess_losses(losses: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, float]:
     """How far each candidate lies above the least loss of its rows, and that loss's mean size."""
-    least = np.fmin.reduce(losses, axis=1)
+    least = finite_or_zero(np.fmin.reduce(losses, axis=1))
     return column_means(losses - least[:, None], shares), float(shares @ abs(least))
+
+
+def _mean_loss(losses: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.where(weights > 0, weights * losses, 0).sum(1, keepdims=True)

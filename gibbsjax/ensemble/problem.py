@@ -72,7 +72,7 @@ class Problem:
 
 
 class Recipe(NamedTuple):
-    """How to fit. Its arrays have an entry for each candidate, after copies have been merged."""
+    """How to fit. Its arrays have an entry for each candidate."""
 
     parts: tuple[str, ...]
     """The methods whose mean is the blend."""
@@ -80,16 +80,21 @@ class Recipe(NamedTuple):
     """Other methods to fit."""
     eta: float | None
     smoothing: float
+    prior: str
+    """"diversity", "balanced", or "given" for one in proportion to the masses."""
     masses: np.ndarray
-    """The prior, in proportion within each family. 0 rules a candidate out."""
-    diverse: bool
-    """Whether near copies share their mass, in place of that."""
+    """0 rules a candidate out."""
     families: np.ndarray
+    """Each gets the same prior mass."""
     listings: np.ndarray
     """How many times each candidate was listed."""
     max_models: int | None
     robust: bool
     seed: int
+    groups: int = 0
+    """How many groups have weights of their own."""
+    groups_are_unrelated: bool = False
+    """Whether one with no rows gets the prior, and not the overall weights."""
     tolerance: float | None = None
     """How near its optimum stacking must come, if less near than usual will do."""
 

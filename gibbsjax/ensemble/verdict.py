@@ -1,4 +1,26 @@
+"""Comparisons between methods on held-out rows."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
+
+from gibbsjax.ensemble.folds import groupings, long_runs
+from gibbsjax.ensemble.leaderboard import paired
+from gibbsjax.ensemble.problem import Problem
+from gibbsjax.ensemble.sums import column_means
+
+# With fewer independent groups, two standard errors are exceeded by chance too often.
+FEWEST_GROUPS = 6
+
+# The share of the cost of choosing the best model that counts as error. At a half, combining
+# cannot win unless it also beats the model that is best in hindsight.
+CHOICE_SHARE = 1 / 2
+
+# Independent rows rarely give blocks a standard error this many times their own.
+SERIAL_RATIO = 1.7
 
 
 class Comparison(NamedTuple):
@@ -24,3 +46,66 @@ class Comparison(NamedTuple):
     def loses(self) -> bool:
         """Whether it is worse by two standard errors."""
         return self.difference > 2 * self.standard_error
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The losses of each method on the rows that it had not seen."""
+
+    losses: dict[str, np.ndarray]
+    """Of shape (rows, shuffles), with NaN where the method had no forecast."""
+    problem: Problem
+    """Those rows, for their weights, times and clusters."""
+    serial: bool = False
+    """Whether neighbouring rows are alike, though nobody said that they are in order."""
+
+    @cached_property
+    def groupings(self) -> list[np.ndarray]:
+        blocks = [long_runs(np.arange(len(self.problem)))] if self.serial else []
+        return [*blocks, *groupings(self.problem)]
+
+    @property
+    def independent_groups(self) -> int:
+        """How many groups the standard errors rest on."""
+        return min([len(self.problem), *(int(groups.max()) + 1 for groups in self.groupings)])
+
+    def on(self, rows: np.ndarray, shuffles: slice = slice(None)) -> "HeldOut":
+        """Only the rows with these flags."""
+        losses = {method: own[rows, shuffles] for method, own in self.losses.items()}
+        return HeldOut(losses, self.problem.rows(rows), self.serial)
+
+    def compare(self, method: str, other: str) -> Comparison:
+        """A paired comparison. Its standard error is infinite if there are too few groups."""
+        shares, differences = self.problem.shares, self._differences(method, other)
+        loss = float(column_means(self.losses[method], shares).mean())
+        if np.isinf(differences).any():
+            both = np.inf in self.losses[method] and np.inf in self.losses[other]
+            return Comparison(loss, 0.0 if both else float(np.nanmean(differences)), math.inf)
+        # Shuffles share their rows, so their errors are averaged: they add no evidence.
+        difference, error, _ = (x.mean() for x in paired(differences, shares, self.groupings))
+        if math.isnan(difference):
+            return Comparison(math.inf if math.isnan(loss) else loss, 0.0, math.inf)
+        if (difference or error) and self.independent_groups < FEWEST_GROUPS:
+            error = math.inf
+        if other == "best-single" and method != other:
+            error = math.hypot(error, CHOICE_SHARE * self._cost_of_choosing())
+        return Comparison(loss, float(difference), float(error))
+
+    def in_blocks_if_serial(self, method: str) -> "HeldOut":
+        """With blocks among the groupings, if neighbouring rows are plainly alike."""
+        blocked = replace(self, serial=True)
+        errors = (own.compare(method, "best-single").standard_error for own in (blocked, self))
+        return blocked if next(errors) > SERIAL_RATIO * next(errors) else self
+
+    def _cost_of_choosing(self) -> float:
+        """How much worse the folds' best models did than the one that is best on all the rows.
+
+        Rows show how a fixed choice varies, but not the luck of the choice itself.
+        """
+        differences = self._differences("best-single", "hindsight")
+        return float(np.fmax(column_means(differences, self.problem.shares).mean(), 0))
+
+    def _differences(self, method: str, other: str) -> np.ndarray:
+        """Differences that are only rounding are 0, lest they count as a steady win."""
+        ours, theirs = self.losses[method], self.losses[other]
+        return np.where((ours == theirs) | (abs(ours - theirs) < 1e-11 * abs(theirs)), 0, ours - theirs)

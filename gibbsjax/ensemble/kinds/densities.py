@@ -13,6 +13,7 @@ class LogScored(Kind):
     """Any kind whose loss is minus the log of a density that mixes linearly."""
 
     loss_name = "log"
+    loss_has_units = False
     is_smoothed = True
 
     def linear(self, cells: np.ndarray, targets: np.ndarray) -> Linear:

@@ -24,6 +24,7 @@ class Kind(ABC):
     """
 
     loss_name: ClassVar[str]
+    loss_has_units: ClassVar[bool] = True
     has_median: ClassVar[bool] = False
     """Whether the median of a row's cells is a forecast too."""
     has_mixture: ClassVar[bool] = True
@@ -52,9 +53,12 @@ class Kind(ABC):
         """The loss of each cell, of shape (rows, candidates), with NaN where one is missing."""
 
     def combine(self, cells: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-        """Each row's combined cell. `log_weights` is by row, and -inf where a cell is missing."""
-        weights = softmax(log_weights)[:, None]
-        return np.where(weights > 0, cells * weights, 0).sum(2)
+        """Each row's combined cell. 
+
+        `log_weights` has one row or as many as the cells, and is -inf where a cell is missing.
+        """
+        weights = softmax(log_weights)
+        return (np.where(weights[:, None] > 0, cells, 0) @ weights[..., None])[..., 0]
 
     @abstractmethod
     def linear(self, cells: np.ndarray, targets: np.ndarray) -> Linear:

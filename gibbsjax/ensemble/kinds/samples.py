@@ -34,7 +34,7 @@ class Samples(MeanSquare):
     def combine(self, cells: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
         """As many draws as one model gives. Each model's are evenly spaced among its own."""
         rows, draws, count = cells.shape
-        counts = draw_counts(draws, softmax(log_weights)).ravel()
+        counts = np.broadcast_to(draw_counts(draws, softmax(log_weights)), (rows, count)).ravel()
         source = np.repeat(np.arange(rows * count), counts)
         number = np.arange(rows * draws) - (counts.cumsum() - counts)[source]
         ranks = (2 * number + 1) * draws // (2 * counts[source])

@@ -20,12 +20,13 @@ class Votes(MeanSquare):
     """
 
     loss_name = "zero-one"
+    loss_has_units = False
 
     def losses(self, cells: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.where(np.isnan(cells[:, 0]), np.nan, cells[:, 0] != targets)
 
     def combine(self, cells: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-        support = _support(cells[:, 0], softmax(log_weights))
+        support = _support(cells[:, 0], np.broadcast_to(softmax(log_weights), cells[:, 0].shape))
         # A tie goes to the first class, whatever the rounding or the order of the columns.
         leads = support >= support.max(1, keepdims=True) - 1e-9
         return np.where(leads & (support > 0), cells[:, 0], np.inf).min(1, keepdims=True)

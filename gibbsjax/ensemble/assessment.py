@@ -1,0 +1,150 @@
+"""All that `weigh` computes: the fit on every row, the verdict on it, and the leaderboard."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gibbsjax.ensemble.combination import combined
+from gibbsjax.ensemble.fitting import Fit, fit
+from gibbsjax.ensemble.folds import splits
+from gibbsjax.ensemble.methods import auto
+from gibbsjax.ensemble.problem import Problem, Recipe
+from gibbsjax.ensemble.repeats import repeated_cases
+from gibbsjax.ensemble.series import filled_in, loss_scales, on_one_scale, series_scales
+from gibbsjax.ensemble.sums import column_means
+from gibbsjax.ensemble.validation import Progress, auto_losses, cross_validate
+from gibbsjax.ensemble.verdict import Comparison
+from gibbsjax.ensemble.wild_targets import tamed
+
+# A larger table is cross-validated on a random sample of its rows, which is ample for a verdict.
+VALIDATED_ROWS = 200_000
+VALIDATED_CELLS = 5_000_000
+FEWEST_VALIDATED_ROWS = 5000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """What cross-validation found. It is empty but for the method if nothing was held out."""
+
+    method: str
+    """The one whose weights are used."""
+    comparison: dict[str, Comparison] = field(default_factory=dict)
+    coverage: dict[float, float] = field(default_factory=dict)
+    etas: list[float] = field(default_factory=list)
+    fits: int = 0
+    sampled_rows: int = 0
+    """How many rows the folds were made from."""
+    rows_without_best: int = 0
+    """How many held-out rows did not count, because the best candidate has no cell there."""
+    independent_groups: int = 0
+    serial: bool = False
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The engine's answer."""
+
+    problem: Problem
+    """With any repeated cases as its clusters."""
+    fit: Fit
+    verdict: Verdict
+    wild_targets: np.ndarray
+    has_repeats: bool
+    constant_ratio: float | None
+    """The combination's loss as a multiple of a constant forecast's, if there is such a thing."""
+
+
+def assess(
+    problem: Problem, recipe: Recipe, method: str, folds: int, gap: int, progress: Progress
+) -> Assessment:
+    """Fit, and then cross-validate. `method` may be "auto"."""
+    repeats = repeated_cases(problem.columns(recipe.masses > 0))
+    if repeats is not None:
+        problem = replace(problem, clusters=repeats)
+    fitted = fit(problem, recipe)
+    used = "blend" if method == "auto" else method
+    if used not in fitted.log_weights:
+        cure = " Use positive smoothing, or stacking" if problem.kind.is_smoothed else ""
+        raise ValueError(f"every candidate has an infinite loss on some row.{cure}")
+
+    weighed = (fitted.unrestricted or fitted).guard.prior > 0
+    targets, wild = _tamed_targets(problem.columns(weighed), recipe)
+    rows = _sample(problem.present[:, weighed].any(1), problem.cells[0].size, recipe.seed)
+    sample = problem.rows(rows)
+    judged = replace(sample, targets=targets[rows])
+    verdict = _verdict(sample, judged, recipe, fitted, method, folds, gap, progress)
+    ratio = _constant_ratio(judged, fitted, verdict.method)
+    return Assessment(problem, fitted, verdict, wild, repeats is not None, ratio)
+
+
+def _tamed_targets(problem: Problem, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
+    """The targets on which methods are judged, and the rows on which they are not the given."""
+    if not (recipe.robust and problem.kind.has_units):
+        return problem.targets, np.zeros(0, int)
+    scaled = on_one_scale(problem, scales := series_scales(problem))
+    own, rows = tamed(scaled)
+    targets = problem.targets.copy()
+    units = 1 if scales is None or scaled is problem else filled_in(scales[problem.series])[rows, None]
+    targets[rows] = own.targets[rows] * units
+    return targets, rows
+
+
+def _sample(usable: np.ndarray, cells_in_row: int, seed: int) -> np.ndarray:
+    most = np.clip(VALIDATED_CELLS // cells_in_row, FEWEST_VALIDATED_ROWS, VALIDATED_ROWS)
+    if usable.sum() <= most:
+        return usable
+    return np.sort(np.random.default_rng(seed).choice(np.flatnonzero(usable), most, replace=False))
+
+
+def _verdict(
+    problem: Problem,
+    judged: Problem,
+    recipe: Recipe,
+    fitted: Fit,
+    method: str,
+    folds: int,
+    gap: int,
+    progress: Progress,
+) -> Verdict:
+    if not (made := splits(problem, folds, gap, recipe.seed)):
+        return Verdict(method="blend" if method == "auto" else method)
+    best = (fitted.unrestricted or fitted).baselines["best-single"]
+    held_out, rows, etas, coverage = cross_validate(problem, judged, recipe, made, best, progress)
+    if (scales := loss_scales(judged.columns(fitted.guard.prior > 0))) is not None:
+        for losses in held_out.losses.values():
+            losses *= (scales.mean() / scales)[:, None]
+
+    used, parts = method, [part for part in recipe.parts if part in fitted.log_weights]
+    if method == "auto":
+        held_out.losses["auto"] = auto_losses(held_out, rows, made, parts)
+        used = auto.choose(held_out.on(rows), parts)
+
+    # Where the best candidate is absent, beating whoever stands in for it would prove nothing.
+    shared = rows & problem.present[:, best.argmax()]
+    held_out = held_out.on(shared if shared.any() else rows)
+    if problem.times is None:
+        held_out = held_out.in_blocks_if_serial(method)
+    names = ("auto", *fitted.log_weights, "median", "uniform", "best-single")
+    return Verdict(
+        method=used,
+        comparison={k: held_out.compare(k, "best-single") for k in names if k in held_out.losses},
+        coverage=coverage.get(used, {}),
+        etas=etas,
+        fits=len(made),
+        sampled_rows=len(problem),
+        rows_without_best=int(rows.sum()) - len(held_out.problem),
+        independent_groups=held_out.independent_groups,
+        serial=held_out.serial,
+    )
+
+
+def _constant_ratio(problem: Problem, fitted: Fit, method: str) -> float | None:
+    """Both are fitted to the rows that they are scored on, which flatters the combination more."""
+    kind = problem.kind
+    if (constant := kind.constant(problem.cells, problem.targets)) is None:
+        return None
+    cells = fitted.guard.apply(problem.cells, problem.series)
+    ours = combined(kind, cells, fitted.log_weights[method], problem.groups)
+    both = np.stack([ours, np.where(np.isnan(ours), np.nan, constant)], axis=2)
+    ours, theirs = column_means(kind.losses(both, problem.targets), problem.shares)
+    return float(ours / theirs) if theirs > 0 else None

@@ -1,0 +1,30 @@
+"""The mean of Gibbs weights under the Bayesian bootstrap, which hedges against lucky rows."""
+
+import numpy as np
+
+from gibbsjax.ensemble.sums import blocks, sum_by
+from gibbsjax.ensemble.training import Training, Weighting
+from gibbsjax.kernels.softmax import finite_or_zero, gibbs_scores, softmax
+
+DRAWS = 1000
+
+
+def fit(training: Training) -> Weighting | None:
+    """Unless eta is given, a unit of loss counts as one nat."""
+    finite = np.isfinite(training.gaps)
+    if not finite.any():
+        return None
+    eta = training.eta_unit / training.unit if training.recipe.eta is None else training.recipe.eta
+    best = training.losses[:, training.gaps.argmin(), None]
+    excess = training.losses - best
+    excess *= training.shares[:, None]
+    pooled = np.where(finite, finite_or_zero(sum_by(training.pools, excess)), 0)
+    sizes = sum_by(training.pools, training.shares)
+
+    rng, weights = np.random.default_rng(training.recipe.seed), np.zeros(len(finite))
+    for block in blocks(DRAWS, max(pooled.shape)):
+        draws = rng.standard_exponential((len(range(DRAWS)[block]), len(sizes)))
+        risks = np.where(finite, draws @ pooled / (draws @ sizes)[:, None], np.inf)
+        gaps = (risks - risks.min(1, keepdims=True)) * (training.n / training.eta_unit)
+        weights += softmax(gibbs_scores(gaps, np.float64(eta), training.logits)).sum(0)
+    return Weighting(np.log(weights / DRAWS))
