@@ -4,17 +4,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gibbsjax.ensemble.combination import combined
+from gibbsjax.ensemble.copies import Merged
+from gibbsjax.ensemble.leaderboard import Standing, standings
+from gibbsjax.options import Settings
 from gibbsjax.ensemble.fitting import Fit, fit
 from gibbsjax.ensemble.folds import splits
 from gibbsjax.ensemble.methods import auto
 from gibbsjax.ensemble.problem import Problem, Recipe
 from gibbsjax.ensemble.repeats import repeated_cases
 from gibbsjax.ensemble.series import filled_in, loss_scales, on_one_scale, series_scales
-from gibbsjax.ensemble.sums import column_means
+from gibbsjax.ensemble.suspicions import loses_to_a_constant
 from gibbsjax.ensemble.validation import Progress, auto_losses, cross_validate
 from gibbsjax.ensemble.verdict import Comparison
 from gibbsjax.ensemble.wild_targets import tamed
+
+PARTS = ("gibbs", "bootstrap", "stacking")
 
 # A larger table is cross-validated on a random sample of its rows, which is ample for a verdict.
 VALIDATED_ROWS = 200_000
@@ -34,6 +38,7 @@ class Verdict:
     fits: int = 0
     sampled_rows: int = 0
     """How many rows the folds were made from."""
+    is_sampled: bool = False
     rows_without_best: int = 0
     """How many held-out rows did not count, because the best candidate has no cell there."""
     independent_groups: int = 0
@@ -50,14 +55,16 @@ class Assessment:
     verdict: Verdict
     wild_targets: np.ndarray
     has_repeats: bool
-    constant_ratio: float | None
-    """The combination's loss as a multiple of a constant forecast's, if there is such a thing."""
+    loses_to_a_constant: bool
+    standings: dict[int, Standing]
+    """By candidate, best first. Those that are empty or set aside have none."""
 
 
-def assess(
-    problem: Problem, recipe: Recipe, method: str, folds: int, gap: int, progress: Progress
-) -> Assessment:
-    """Fit, and then cross-validate. `method` may be "auto"."""
+def assess(problem: Problem, merged: Merged, settings: Settings, progress: Progress) -> Assessment:
+    """Fit, and then cross-validate."""
+    recipe, method = merged.recipe, settings.method
+    if method == "auto" and not problem.kind.has_mixture:
+        method = "gibbs"  # Averaging methods cannot help where averaging candidates does not.
     repeats = repeated_cases(problem.columns(recipe.masses > 0))
     if repeats is not None:
         problem = replace(problem, clusters=repeats)
@@ -72,9 +79,12 @@ def assess(
     rows = _sample(problem.present[:, weighed].any(1), problem.cells[0].size, recipe.seed)
     sample = problem.rows(rows)
     judged = replace(sample, targets=targets[rows])
-    verdict = _verdict(sample, judged, recipe, fitted, method, folds, gap, progress)
-    ratio = _constant_ratio(judged, fitted, verdict.method)
-    return Assessment(problem, fitted, verdict, wild, repeats is not None, ratio)
+    verdict = _verdict(sample, judged, recipe, fitted, method, settings, progress)
+    verdict = replace(verdict, is_sampled=rows.dtype != bool)
+    loses = loses_to_a_constant(judged, fitted, verdict.method)
+    listed = problem.present.any(0) & ~fitted.set_aside[merged.fitted]
+    leaders = standings(problem, listed, merged.portions > 0)
+    return Assessment(problem, fitted, verdict, wild, repeats is not None, loses, leaders)
 
 
 def _tamed_targets(problem: Problem, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
@@ -102,11 +112,10 @@ def _verdict(
     recipe: Recipe,
     fitted: Fit,
     method: str,
-    folds: int,
-    gap: int,
+    settings: Settings,
     progress: Progress,
 ) -> Verdict:
-    if not (made := splits(problem, folds, gap, recipe.seed)):
+    if not (made := splits(problem, settings.folds, settings.gap, recipe.seed)):
         return Verdict(method="blend" if method == "auto" else method)
     best = (fitted.unrestricted or fitted).baselines["best-single"]
     held_out, rows, etas, coverage = cross_validate(problem, judged, recipe, made, best, progress)
@@ -118,6 +127,8 @@ def _verdict(
     if method == "auto":
         held_out.losses["auto"] = auto_losses(held_out, rows, made, parts)
         used = auto.choose(held_out.on(rows), parts)
+    elif settings.method == "auto":
+        held_out.losses["auto"] = held_out.losses[method]
 
     # Where the best candidate is absent, beating whoever stands in for it would prove nothing.
     shared = rows & problem.present[:, best.argmax()]
@@ -136,15 +147,3 @@ def _verdict(
         independent_groups=held_out.independent_groups,
         serial=held_out.serial,
     )
-
-
-def _constant_ratio(problem: Problem, fitted: Fit, method: str) -> float | None:
-    """Both are fitted to the rows that they are scored on, which flatters the combination more."""
-    kind = problem.kind
-    if (constant := kind.constant(problem.cells, problem.targets)) is None:
-        return None
-    cells = fitted.guard.apply(problem.cells, problem.series)
-    ours = combined(kind, cells, fitted.log_weights[method], problem.groups)
-    both = np.stack([ours, np.where(np.isnan(ours), np.nan, constant)], axis=2)
-    ours, theirs = column_means(kind.losses(both, problem.targets), problem.shares)
-    return float(ours / theirs) if theirs > 0 else None

@@ -64,18 +64,20 @@ def ranking(problem: Problem, losses: np.ndarray) -> np.ndarray:
     return np.where(tied, 0, np.maximum(differences, 1e-300))
 
 
-def standings(problem: Problem) -> tuple[list[Standing], np.ndarray]:
-    """Each candidate's standing, and the `ranking`."""
+def standings(problem: Problem, listed: np.ndarray, favoured: np.ndarray) -> dict[int, Standing]:
+    """By the index of each listed candidate, best first. A tie goes to one that is favoured."""
+    problem = problem.columns(listed)
     losses = problem.losses()
-    scores = ranking(problem, losses)
-    own, best = column_means(losses, problem.shares), losses[:, scores.argmin(), None].copy()
+    order = np.lexsort((~favoured[listed], ranking(problem, losses)))
+    own, best = column_means(losses, problem.shares), losses[:, order[0], None].copy()
     same = losses == best
     losses -= best
     losses[same] = 0
     differences, errors, _ = paired(losses, problem.shares, groupings(problem))
     unknown = np.isnan(differences)  # They share no row, or each has an infinite loss.
     figures = own, np.where(unknown, np.inf, differences), errors, problem.present.sum(0)
-    return [Standing(*row) for row in zip(*(x.tolist() for x in figures), strict=True)], scores
+    rows = zip(*(x[order].tolist() for x in (np.flatnonzero(listed), *figures)), strict=True)
+    return {column: Standing(*row) for column, *row in rows}
 
 
 def paired(

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gibbsjax.ensemble.kinds.kind import Kind
 from gibbsjax.ensemble.problem import Problem
 from gibbsjax.ensemble.sums import blocks, column_quantiles, evenly_spaced, weighted_median
 
@@ -138,3 +139,20 @@ def _distinct(voters: np.ndarray, originals: np.ndarray | None) -> np.ndarray:
         return voters.sum(1)
     numbers = np.sort(np.where(voters, originals, -1), axis=1)
     return np.count_nonzero(np.diff(numbers, axis=1, prepend=-1), axis=1)
+
+
+def near_the_median(kind: Kind, cells: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Distributions, with each number held within the 80% width of the row's median forecast.
+
+    This needs no outcomes, and is far tighter than a fitted `Clip`. It suits a hub, whose models
+    fail in every degree and without warning.
+    """
+    crowded = ((~np.isnan(cells[:, 0]) & (prior > 0)).sum(1) >= FEWEST_CANDIDATES)[:, None]
+    if not crowded.any():
+        return cells
+    medians = row_medians(cells, prior)
+    if not (intervals := kind.intervals(medians)):
+        return cells
+    low, high = intervals[min(intervals, key=lambda share: abs(share - 0.8))]
+    reach = np.where(crowded, (high - low)[:, None], np.inf)
+    return np.where(crowded[..., None], cells.clip(*((medians + x)[..., None] for x in (-reach, reach))), cells)

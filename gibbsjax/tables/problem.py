@@ -1,0 +1,87 @@
+"""From a table that has been read to the engine's problem."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gibbsjax.ensemble.kinds import kind_of
+from gibbsjax.ensemble.kinds.custom import Custom
+from gibbsjax.ensemble.problem import Problem
+from gibbsjax.tables.forecasts import Forecasts
+
+
+def as_problem(forecasts: Forecasts, loss: str | Callable | None = None) -> Problem:
+    """All its rows, in the table's own order."""
+    cells, targets, times = forecasts.cells, forecasts.targets, forecasts.times
+    kind = kind_of(forecasts.reading.kind, loss, forecasts.reading.levels)
+    if callable(loss) and targets is not None:
+        kind = Custom(loss, cells.shape[2:], targets)
+    series = forecasts.series or forecasts.groups
+    return Problem(
+        kind=kind,
+        cells=_wholly_missing(kind.arranged(cells)),
+        targets=np.empty((len(cells), 0)) if targets is None else targets.reshape(len(cells), -1),
+        row_weights=_or(forecasts.row_weights, np.broadcast_to(1.0, len(cells))),
+        times=times,
+        known=None if times is None else np.maximum(times, _or(forecasts.known, times)),
+        clusters=forecasts.clusters.codes if forecasts.clusters else None,
+        groups=forecasts.groups.codes if forecasts.groups else None,
+        series=series.codes if series and len(series.names) > 1 else None,
+    )
+
+
+def unscorable(problem: Problem, forecasts: Forecasts, masses: np.ndarray) -> dict[str, np.ndarray]:
+    """By what they have that rules them out, flags for rows. A row is under its first cause only."""
+    has_target = ~np.isnan(problem.targets).any(1)
+    offered = problem.present & (masses > 0)
+    losses = problem.rows(has_target).losses()
+    wrong = ~(losses > -np.inf) & offered[has_target]
+    if isinstance(problem.kind, Custom) and wrong.any():
+        row, column = np.unravel_index(wrong.argmax(), wrong.shape)
+        row = int(np.flatnonzero(has_target)[row])
+        raise ValueError(
+            f"column {forecasts.names[column]!r} has {forecasts.cells[row, column]} in "
+            f"{forecasts.place(row)}, but the loss function gives NaN or -inf there"
+        )
+    hopeless = has_target.copy()
+    hopeless[has_target] = ~((losses < np.inf) & offered[has_target]).any(1)
+    causes = {
+        "no target": ~has_target,
+        "no forecast": ~offered.any(1),
+        "an infinite loss for every candidate": hopeless,
+        "a row weight of 0": problem.row_weights == 0,
+    }
+    left = np.ones(len(problem), bool)
+    for flags in causes.values():
+        flags &= left
+        left &= ~flags
+    return causes
+
+
+def in_order(problem: Problem, forecasts: Forecasts, chosen: np.ndarray) -> tuple[Problem, np.ndarray]:
+    """The rows with these flags, in order of time if they have one, and their indices."""
+    rows = np.flatnonzero(chosen)
+    if problem.times is None:
+        return problem.rows(chosen), rows
+    if np.isnan(times := problem.times[rows]).any():
+        raise ValueError(
+            f"{forecasts.ordered_by} has no date in {forecasts.place(rows[np.isnan(times).argmax()])}. "
+            "Fill it in, or remove the row"
+        )
+    if (times[1:] >= times[:-1]).all():
+        return problem.rows(chosen), rows
+    rows = rows[times.argsort(stable=True)]
+    return problem.rows(rows), rows
+
+
+def _or(given: np.ndarray | None, default: np.ndarray) -> np.ndarray:
+    return default if given is None else given
+
+
+def _wholly_missing(cells: np.ndarray) -> np.ndarray:
+    """A cell that lacks any of its numbers is missing."""
+    if cells.shape[1] == 1:
+        return cells
+    lacking = np.isnan(cells)
+    missing = lacking.any(1, keepdims=True)
+    return cells if (lacking == missing).all() else np.where(missing, np.nan, cells)
