@@ -134,7 +134,10 @@ def combined_frame(
 ) -> Any:
     """`combine`, whose result may be asked for as an Arrow table."""
     forecasts = read_forecasts(table, roles)
-    problem, recipe = as_problem(forecasts, roles.loss), recipe_for(forecasts, settings, backtest.PARTS)
+    problem, recipe = (
+        as_problem(forecasts, roles.loss),
+        recipe_for(forecasts, settings, backtest.PARTS),
+    )
     if problem.times is None:
         raise ValueError(
             "combine needs to know when each forecast was made: add a column of dates, name one as "
@@ -148,7 +151,13 @@ def combined_frame(
     cells = np.full(problem.cells.shape[:2], np.nan)
     problem, rows = in_order(problem, forecasts, problem.present.any(1))
     cells[rows] = backtest.backtest(
-        problem, recipe, settings.method, teaches[rows], wanted[rows], settings.gap, _progress("round")
+        problem,
+        recipe,
+        settings.method,
+        teaches[rows],
+        wanted[rows],
+        settings.gap,
+        _progress("round"),
     )
     cells = cells[wanted].reshape(-1, *forecasts.cells.shape[2:])
     return forecasts.to_frame(np.flatnonzero(wanted), cells, arrow=arrow)
@@ -157,7 +166,10 @@ def combined_frame(
 @np.errstate(all="ignore")
 def _weigh(table: Any, roles: Roles, settings: Settings) -> Report:
     forecasts = read_forecasts(table, roles)
-    problem, recipe = as_problem(forecasts, roles.loss), recipe_for(forecasts, settings, assessment.PARTS)
+    problem, recipe = (
+        as_problem(forecasts, roles.loss),
+        recipe_for(forecasts, settings, assessment.PARTS),
+    )
     _check_method(problem, settings)
     left_out = unscorable(problem, forecasts, recipe.masses)
     if not (usable := ~np.any(list(left_out.values()), axis=0)).any():
@@ -184,7 +196,9 @@ def _check_method(problem: Problem, settings: Settings) -> None:
         return
     if settings.gap or settings.method == "online":
         who = "gap" if settings.gap else 'method "online"'
-        raise ValueError(f"{who} needs rows in order of time: set ordered, or add a column of dates")
+        raise ValueError(
+            f"{who} needs rows in order of time: set ordered, or add a column of dates"
+        )
     if not problem.kind.has_mixture and settings.eta is None:
         raise ValueError(
             "bare losses cannot tune eta on rows in no order. Give eta (1 is a usual choice), "

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gibbsjax.ensemble.copies import Merged
-from gibbsjax.ensemble.leaderboard import Standing, standings
-from gibbsjax.options import Settings
 from gibbsjax.ensemble.fitting import Fit, fit
 from gibbsjax.ensemble.folds import splits
+from gibbsjax.ensemble.leaderboard import Standing, standings
 from gibbsjax.ensemble.methods import auto
 from gibbsjax.ensemble.problem import Problem, Recipe
 from gibbsjax.ensemble.repeats import repeated_cases
@@ -17,6 +16,7 @@ from gibbsjax.ensemble.suspicions import loses_to_a_constant
 from gibbsjax.ensemble.validation import Progress, auto_losses, cross_validate
 from gibbsjax.ensemble.verdict import Comparison
 from gibbsjax.ensemble.wild_targets import tamed
+from gibbsjax.options import Settings
 
 PARTS = ("gibbs", "bootstrap", "stacking")
 
@@ -94,7 +94,9 @@ def _tamed_targets(problem: Problem, recipe: Recipe) -> tuple[np.ndarray, np.nda
     scaled = on_one_scale(problem, scales := series_scales(problem))
     own, rows = tamed(scaled)
     targets = problem.targets.copy()
-    units = 1 if scales is None or scaled is problem else filled_in(scales[problem.series])[rows, None]
+    units = (
+        1 if scales is None or scaled is problem else filled_in(scales[problem.series])[rows, None]
+    )
     targets[rows] = own.targets[rows] * units
     return targets, rows
 

@@ -66,7 +66,9 @@ def backtest(
 
     for step in progress(np.unique(steps[wanted]).tolist()):
         own, today = recipes[step], slice(starts[step], stops[step])
-        rows = np.flatnonzero((teaches & (problem.known < times[step]))[: max(today.start - gap, 0)])
+        rows = np.flatnonzero(
+            (teaches & (problem.known < times[step]))[: max(today.start - gap, 0)]
+        )
         ages = steps[rows[-1:]] - steps[rows]
         rows, ages = rows[ages < REMEMBERED_STEPS], ages[ages < REMEMBERED_STEPS]
         past, now = problem.rows(rows), problem.rows(today)

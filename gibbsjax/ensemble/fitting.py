@@ -116,7 +116,9 @@ def _fit(
     return result, training
 
 
-def _guarded(problem: Problem, recipe: Recipe) -> tuple[Problem, np.ndarray, Clip | None, np.ndarray]:
+def _guarded(
+    problem: Problem, recipe: Recipe
+) -> tuple[Problem, np.ndarray, Clip | None, np.ndarray]:
     """The problem with nothing wild in it, its prior, its clip, and the cells that were wild."""
     wild = np.zeros((0, 0), bool)
     if recipe.robust:
@@ -169,6 +171,8 @@ def _by_group(training: Training, log_weights: np.ndarray) -> np.ndarray:
         if recipe.groups_are_unrelated:
             table[:-1] = training.logits
         seen, groups = np.unique(problem.groups, return_inverse=True)
-        own = group_log_weights(training, log_weights, groups) if len(seen) > 1 else log_weights[None]
+        own = (
+            group_log_weights(training, log_weights, groups) if len(seen) > 1 else log_weights[None]
+        )
         table[seen] = handed_over(own, groups)
     return table

@@ -21,7 +21,9 @@ STRENGTHS = 2.0 ** np.arange(-3, 8)
 LEAST_SHARE = 1e-3
 
 
-def group_log_weights(training: Training, log_weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def group_log_weights(
+    training: Training, log_weights: np.ndarray, groups: np.ndarray
+) -> np.ndarray:
     """A row for each of the groups, which are numbered with no gaps.
 
     The first tilt is towards the candidates that are best in the group. The second is along the
@@ -44,7 +46,9 @@ def group_log_weights(training: Training, log_weights: np.ndarray, groups: np.nd
         weighed = (softmax(scores) * gaps).sum(1)
         if not (weighed > 0).any():
             continue
-        trials = gibbs_scores(gaps, STRENGTHS[:, None, None] / np.median(weighed[weighed > 0]), start)
+        trials = gibbs_scores(
+            gaps, STRENGTHS[:, None, None] / np.median(weighed[weighed > 0]), start
+        )
         gains = np.column_stack([_row_losses(training, own, keys) for own in trials])
         gains, errors, _ = paired(losses[:, None] - gains, training.shares, [training.pools])
         best = np.nan_to_num(gains, nan=-np.inf).argmax()

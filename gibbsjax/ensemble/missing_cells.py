@@ -31,7 +31,9 @@ class Absences(NamedTuple):
     rough_weights: np.ndarray
     """Its weights on a row that lacks nothing."""
 
-    def hand_over(self, log_weights: np.ndarray, groups: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def hand_over(
+        self, log_weights: np.ndarray, groups: np.ndarray, shares: np.ndarray
+    ) -> np.ndarray:
         """In each group, the mean weights over rows, where the absent give theirs to the stand-ins.
 
         `log_weights` has a row for each group.

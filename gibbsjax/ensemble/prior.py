@@ -20,7 +20,11 @@ DISTANCE_ROWS = 2**15
 def prior_masses(problem: Problem, recipe: Recipe) -> np.ndarray:
     """Masses that sum to 1, for candidates that each have a cell and a given mass."""
     masses, families = recipe.masses, renumbered(recipe.families)
-    if recipe.prior == "diversity" and problem.kind.has_mixture and len(masses) > families.max() + 1:
+    if (
+        recipe.prior == "diversity"
+        and problem.kind.has_mixture
+        and len(masses) > families.max() + 1
+    ):
         points = _points(problem)
         if len(masses) <= EXACT_CANDIDATES:
             alike = similarities_of(points) * (families[:, None] == families)

@@ -89,7 +89,9 @@ class Training:
         weights = ((1 - self.floor) * weights + self.floor * self.prior).T
         (rows, numbers, count), sums = self.values.shape, np.zeros(weights.shape[1])
         for block in blocks(rows, numbers * len(sums)):
-            mixed = (self.values[block].reshape(-1, count) @ weights).reshape(-1, numbers, len(sums))
+            mixed = (self.values[block].reshape(-1, count) @ weights).reshape(
+                -1, numbers, len(sums)
+            )
             sums += self.shares[block] @ self.problem.kind.linear_losses(mixed, self.context[block])
         return sums / self.unit
 

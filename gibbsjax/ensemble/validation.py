@@ -63,7 +63,9 @@ def cross_validate(
     return Validation(held_out, rows, etas, coverage)
 
 
-def auto_losses(held_out: HeldOut, rows: np.ndarray, splits: list[Split], parts: list[str]) -> np.ndarray:
+def auto_losses(
+    held_out: HeldOut, rows: np.ndarray, splits: list[Split], parts: list[str]
+) -> np.ndarray:
     """The losses of "auto", which each fold chooses from the held-out rows that it trained on."""
     losses = held_out.losses["blend"].copy()
     for shuffle, train, test in splits:
@@ -73,7 +75,9 @@ def auto_losses(held_out: HeldOut, rows: np.ndarray, splits: list[Split], parts:
     return losses
 
 
-def _forecasts(fitted: Fit, test: Problem, hindsight: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def _forecasts(
+    fitted: Fit, test: Problem, hindsight: np.ndarray
+) -> Iterator[tuple[str, np.ndarray]]:
     """Wild cells are pulled back for the baselines too, so that a win comes from the weights."""
     kind, whole = test.kind, fitted.unrestricted or fitted
     cells = fitted.guard.apply(test.cells, test.series)
@@ -83,7 +87,10 @@ def _forecasts(fitted: Fit, test: Problem, hindsight: np.ndarray) -> Iterator[tu
     cells = cells if whole is fitted else whole.guard.apply(test.cells, test.series)
     if kind.has_median:
         runs = blocks(len(cells), cells[0].size)
-        yield "median", np.concatenate([weighted_median(cells[run], whole.guard.prior) for run in runs])
+        yield (
+            "median",
+            np.concatenate([weighted_median(cells[run], whole.guard.prior) for run in runs]),
+        )
     entrants = whole.baselines | {"hindsight": hindsight}
     if fitted.floor:
         entrants["prior"] = np.log(whole.guard.prior)[None]

@@ -108,4 +108,6 @@ class HeldOut:
     def _differences(self, method: str, other: str) -> np.ndarray:
         """Differences that are only rounding are 0, lest they count as a steady win."""
         ours, theirs = self.losses[method], self.losses[other]
-        return np.where((ours == theirs) | (abs(ours - theirs) < 1e-11 * abs(theirs)), 0, ours - theirs)
+        return np.where(
+            (ours == theirs) | (abs(ours - theirs) < 1e-11 * abs(theirs)), 0, ours - theirs
+        )

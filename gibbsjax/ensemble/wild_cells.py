@@ -155,4 +155,6 @@ def near_the_median(kind: Kind, cells: np.ndarray, prior: np.ndarray) -> np.ndar
         return cells
     low, high = intervals[min(intervals, key=lambda share: abs(share - 0.8))]
     reach = np.where(crowded, (high - low)[:, None], np.inf)
-    return np.where(crowded[..., None], cells.clip(*((medians + x)[..., None] for x in (-reach, reach))), cells)
+    return np.where(
+        crowded[..., None], cells.clip(*((medians + x)[..., None] for x in (-reach, reach))), cells
+    )

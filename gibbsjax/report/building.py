@@ -106,7 +106,9 @@ def _eta_range(assessment: Assessment) -> tuple[float, float] | None:
 
 def _metrics(forecasts: Forecasts, assessment: Assessment) -> dict[str, dict[str, float]]:
     problem, metrics = assessment.problem, {k: dict(v) for k, v in forecasts.metrics.items()}
-    for metric, values in problem.kind.metrics(problem.cells, problem.targets, problem.shares).items():
+    for metric, values in problem.kind.metrics(
+        problem.cells, problem.targets, problem.shares
+    ).items():
         for name, value in zip(forecasts.names, values.tolist(), strict=True):
             if not math.isnan(value):
                 metrics.setdefault(name, {})[metric] = value

@@ -31,7 +31,12 @@ class Remarks:
 
     def warnings(self) -> list[str]:
         """What the reader should know before trusting the verdict."""
-        return [*self._on_columns(), *self._on_wild_values(), *self._on_the_loss(), *self.forecasts.warnings]
+        return [
+            *self._on_columns(),
+            *self._on_wild_values(),
+            *self._on_the_loss(),
+            *self.forecasts.warnings,
+        ]
 
     def notes(self) -> list[str]:
         """How it was reached."""
@@ -44,7 +49,11 @@ class Remarks:
         ]
 
     def _on_columns(self) -> Iterator[str]:
-        problem, names, unreadable = self.assessment.problem, self.forecasts.names, self.forecasts.set_aside
+        problem, names, unreadable = (
+            self.assessment.problem,
+            self.forecasts.names,
+            self.forecasts.set_aside,
+        )
         if far := [name for name in self.set_aside if name not in unreadable]:
             yield (
                 f"Set aside as no forecasts of the target: {listed(far)}. Their errors are far "
@@ -62,7 +71,9 @@ class Remarks:
     def _on_wild_values(self) -> Iterator[str]:
         fit, names = self.assessment.fit, self.forecasts.names
         if len(cells := (fit.unrestricted or fit).wild_cells):
-            places = [f"{names[column]!r} in {self._place(row)}" for row, column in cells[:NAMED_ROWS]]
+            places = [
+                f"{names[column]!r} in {self._place(row)}" for row, column in cells[:NAMED_ROWS]
+            ]
             yield (
                 f"Wild cells, far from the other forecasts on their row: {_some(places, len(cells))}. "
                 "They were pulled back for every method, but not for the leaderboard."
@@ -84,7 +95,9 @@ class Remarks:
                 f"The verdict's best single model is {forecasts.names[fitted_best]!r}, which leads "
                 "once wild values are pulled back and series count equally."
             )
-        labels = {"cluster": forecasts.clusters} | forecasts.labels if problem.series is None else {}
+        labels = (
+            {"cluster": forecasts.clusters} | forecasts.labels if problem.series is None else {}
+        )
         labels = {source: own for source, own in labels.items() if own is not None}
         groupings = [np.arange(len(problem)), *(own.codes[self.rows] for own in labels.values())]
         if found := concentration(problem, best, groupings):
@@ -126,7 +139,9 @@ class Remarks:
                 "fits. If they are not, set ordered or give clusters."
             )
         if problem.clusters is not None:
-            what = "repeated cases, whose targets tie," if self.assessment.has_repeats else "clusters"
+            what = (
+                "repeated cases, whose targets tie," if self.assessment.has_repeats else "clusters"
+            )
             uses = "" if clusters_span_time(problem) else "the folds, "
             yield (
                 f"The rows of each of {len(np.unique(problem.clusters)):,} {what} stay together in "

@@ -58,7 +58,9 @@ def unscorable(problem: Problem, forecasts: Forecasts, masses: np.ndarray) -> di
     return causes
 
 
-def in_order(problem: Problem, forecasts: Forecasts, chosen: np.ndarray) -> tuple[Problem, np.ndarray]:
+def in_order(
+    problem: Problem, forecasts: Forecasts, chosen: np.ndarray
+) -> tuple[Problem, np.ndarray]:
     """The rows with these flags, in order of time if they have one, and their indices."""
     rows = np.flatnonzero(chosen)
     if problem.times is None:

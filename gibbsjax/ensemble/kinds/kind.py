@@ -53,7 +53,7 @@ class Kind(ABC):
         """The loss of each cell, of shape (rows, candidates), with NaN where one is missing."""
 
     def combine(self, cells: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
-        """Each row's combined cell. 
+        """Each row's combined cell.
 
         `log_weights` has one row or as many as the cells, and is -inf where a cell is missing.
         """
