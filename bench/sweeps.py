@@ -54,7 +54,10 @@ def classifiers():
     models += [discriminant_analysis.LinearDiscriminantAnalysis("lsqr", s) for s in (0.01, 0.5)]
     for leaf in (1, 5):
         forest = {"n_estimators": 25, "min_samples_leaf": leaf, "random_state": 0}
-        models += [ensemble.RandomForestClassifier(**forest), ensemble.ExtraTreesClassifier(**forest)]
+        models += [
+            ensemble.RandomForestClassifier(**forest),
+            ensemble.ExtraTreesClassifier(**forest),
+        ]
     return models
 
 
@@ -127,8 +130,12 @@ def among_noise(rows, columns, classify):
 def biased():
     """Forecasters whose biases cancel."""
     rng = np.random.default_rng(0)
-    cells = rng.normal(size=(9000, 1)) + np.array([-2, -1.5, 1, 3]) + rng.normal(size=(9000, 4))
-    return [Sweep(own[:500], np.zeros(500), own[500:], np.zeros(2500)) for own in np.split(cells, 3)]
+    targets = rng.normal(0, 5, (REPEATS, 3000))
+    errors = rng.normal(size=(*targets.shape, 1)) + rng.normal(
+        [-2, -1.5, 1, 3], 1, (*targets.shape, 4)
+    )
+    pairs = zip(targets[..., None] + errors, targets, strict=True)
+    return [Sweep(cells[:500], target[:500], cells[500:], target[500:]) for cells, target in pairs]
 
 
 def shared_sweep(name):
@@ -160,7 +167,9 @@ def flusight(season):
 
 
 def regional_load():
-    table = np.loadtxt(SHARED / "regional_load.csv", delimiter=",", skiprows=1, usecols=range(1, 67))
+    table = np.loadtxt(
+        SHARED / "regional_load.csv", delimiter=",", skiprows=1, usecols=range(1, 67)
+    )
     return table[:, 1:], table[:, 0], 14
 
 

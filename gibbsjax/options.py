@@ -11,7 +11,7 @@ from typing import Any
 
 VALUES = ("log-density", "density", "loss")
 LOSSES = ("squared", "absolute", "log", "zero-one", "crps")
-METHODS = ("auto", "blend", "gibbs", "bootstrap", "stacking", "online")
+METHODS = ("auto", "shrunk", "blend", "gibbs", "bootstrap", "stacking", "online")
 PRIORS = ("diversity", "balanced", "uniform")
 
 

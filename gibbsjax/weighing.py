@@ -73,8 +73,9 @@ def weigh(
         row_weights: A column's name or an array. Their scale does not matter.
         classes: The classes, in the order of the probabilities. By default, sorted.
         quantiles: The levels of cells of shape (n, M, K), under the weighted interval score.
-        method: "gibbs", "bootstrap", "stacking", their mean "blend", "online" for ordered rows,
-            or "auto", which is the blend unless a part of it is clearly better.
+        method: "gibbs", "bootstrap", "stacking", their mean "blend", "shrunk" for stacking that is
+            pulled towards the Gibbs weights, "online" for ordered rows, or "auto", which is
+            "shrunk" unless one of the first three is clearly better.
         eta: The inverse temperature. By default it is tuned for "gibbs", and 1 for "bootstrap".
         smoothing: How many rows' worth of pull the prior has.
         prior: "diversity", under which near copies share their mass; "balanced", under which
@@ -190,7 +191,7 @@ def _options(keywords: dict[str, Any]) -> tuple[Roles, Settings]:
 
 
 def _check_method(problem: Problem, settings: Settings) -> None:
-    if settings.method == "stacking" and problem.kind.loss_name in ("given", "custom"):
+    if settings.method in ("stacking", "shrunk") and not problem.kind.stacks:
         raise ValueError("stacking needs densities, or predictions under a loss that has a name")
     if problem.times is not None:
         return

@@ -56,7 +56,9 @@ def compare(sweep, method):
     if is_regression(sweep):
         own = (own / own.mean(0) + np.log(own.mean(0))) / 2
     with warnings.catch_warnings(action="ignore"):
-        table = arviz.compare(dict(enumerate(map(loo_result, -own.T))), method=method, round_to="none")
+        table = arviz.compare(
+            dict(enumerate(map(loo_result, -own.T))), method=method, round_to="none"
+        )
     return by_weights(sweep, table["weight"].sort_index().to_numpy().clip(0))
 
 

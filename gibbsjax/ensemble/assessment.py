@@ -8,7 +8,7 @@ from gibbsjax.ensemble.copies import Merged
 from gibbsjax.ensemble.fitting import Fit, fit
 from gibbsjax.ensemble.folds import splits
 from gibbsjax.ensemble.leaderboard import Standing, standings
-from gibbsjax.ensemble.methods import auto
+from gibbsjax.ensemble.methods import METHODS, auto
 from gibbsjax.ensemble.problem import Problem, Recipe
 from gibbsjax.ensemble.repeats import repeated_cases
 from gibbsjax.ensemble.series import filled_in, loss_scales, on_one_scale, series_scales
@@ -62,16 +62,14 @@ class Assessment:
 
 def assess(problem: Problem, merged: Merged, settings: Settings, progress: Progress) -> Assessment:
     """Fit, and then cross-validate."""
-    recipe, method = merged.recipe, settings.method
-    if method == "auto" and not problem.kind.has_mixture:
-        method = "gibbs"  # Averaging methods cannot help where averaging candidates does not.
+    recipe, kind = merged.recipe, problem.kind
+    first = auto.first_choice(kind) if settings.method == "auto" else settings.method
     repeats = repeated_cases(problem.columns(recipe.masses > 0))
     if repeats is not None:
         problem = replace(problem, clusters=repeats)
-    fitted = fit(problem, recipe)
-    used = "blend" if method == "auto" else method
-    if used not in fitted.log_weights:
-        cure = " Use positive smoothing, or stacking" if problem.kind.is_smoothed else ""
+    fitted = fit(problem, recipe, [first, "gibbs"])
+    if first not in fitted.log_weights:
+        cure = " Use positive smoothing, or stacking" if kind.is_smoothed else ""
         raise ValueError(f"every candidate has an infinite loss on some row.{cure}")
 
     weighed = (fitted.unrestricted or fitted).guard.prior > 0
@@ -79,7 +77,9 @@ def assess(problem: Problem, merged: Merged, settings: Settings, progress: Progr
     rows = _sample(problem.present[:, weighed].any(1), problem.cells[0].size, recipe.seed)
     sample = problem.rows(rows)
     judged = replace(sample, targets=targets[rows])
-    verdict = _verdict(sample, judged, recipe, fitted, method, settings, progress)
+    verdict = _verdict(sample, judged, recipe, fitted, first, settings, progress)
+    if verdict.method != first:
+        fitted = fit(problem, recipe, [first, "gibbs", verdict.method])
     verdict = replace(verdict, is_sampled=rows.dtype != bool)
     loses = loses_to_a_constant(judged, fitted, verdict.method)
     listed = problem.present.any(0) & ~fitted.set_aside[merged.fitted]
@@ -113,31 +113,37 @@ def _verdict(
     judged: Problem,
     recipe: Recipe,
     fitted: Fit,
-    method: str,
+    first: str,
     settings: Settings,
     progress: Progress,
 ) -> Verdict:
     if not (made := splits(problem, settings.folds, settings.gap, recipe.seed)):
-        return Verdict(method="blend" if method == "auto" else method)
+        return Verdict(method=first)
     best = (fitted.unrestricted or fitted).baselines["best-single"]
-    held_out, rows, etas, coverage = cross_validate(problem, judged, recipe, made, best, progress)
+    methods = list(dict.fromkeys([first, *recipe.parts, "shrunk", "blend"]))
+    held_out, rows, etas, coverage = cross_validate(
+        problem, judged, recipe, methods, made, best, progress
+    )
     if (scales := loss_scales(judged.columns(fitted.guard.prior > 0))) is not None:
         for losses in held_out.losses.values():
             losses *= (scales.mean() / scales)[:, None]
 
-    used, parts = method, [part for part in recipe.parts if part in fitted.log_weights]
-    if method == "auto":
-        held_out.losses["auto"] = auto_losses(held_out, rows, made, parts)
-        used = auto.choose(held_out.on(rows), parts)
-    elif settings.method == "auto":
-        held_out.losses["auto"] = held_out.losses[method]
+    used = first
+    if settings.method == "auto":
+        # Without Gibbs weights on all the rows there is no bootstrap either, whatever a fold had.
+        free = problem.kind.has_mixture and "gibbs" in fitted.log_weights
+        rivals = [part for part in recipe.parts if free and part in held_out.losses]
+        held_out.losses["auto"] = auto_losses(held_out, rows, made, rivals)
+        used = auto.choose(held_out.on(rows), rivals)
 
     # Where the best candidate is absent, beating whoever stands in for it would prove nothing.
     shared = rows & problem.present[:, best.argmax()]
     held_out = held_out.on(shared if shared.any() else rows)
     if problem.times is None:
-        held_out = held_out.in_blocks_if_serial(method)
-    names = ("auto", *fitted.log_weights, "median", "uniform", "best-single")
+        held_out = held_out.in_blocks_if_serial(settings.method)
+    names = ["auto", *METHODS, "median", "uniform", "best-single"]
+    if "gibbs" not in fitted.log_weights:
+        names = [name for name in names if name not in ("gibbs", "bootstrap")]
     return Verdict(
         method=used,
         comparison={k: held_out.compare(k, "best-single") for k in names if k in held_out.losses},

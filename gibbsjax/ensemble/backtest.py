@@ -115,7 +115,7 @@ def _forecast(past: Problem, now: Problem, recipe: Recipe, method: str) -> np.nd
     if len(past):
         if recipe.eta is None and past.kind.has_mixture and method != "bootstrap":
             recipe = recipe._replace(eta=GIBBS_ROWS / past.evidence)
-        fitted = fit(past, recipe._replace(tolerance=TOLERANCE))
+        fitted = fit(past, recipe._replace(tolerance=TOLERANCE), [method])
         log_weights = fitted.log_weights.get(method, log_weights)
         guard = guard if fitted.guard.clip is None else fitted.guard
     return combined(now.kind, guard.apply(now.cells, now.series), log_weights, now.groups)

@@ -1,5 +1,6 @@
 """One whole fit on some rows: the guards, the prior, and then every method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,9 +8,8 @@ import numpy as np
 from gibbsjax.ensemble.combination import Guard
 from gibbsjax.ensemble.group_weights import group_log_weights
 from gibbsjax.ensemble.leaderboard import ranking
-from gibbsjax.ensemble.methods import METHODS
+from gibbsjax.ensemble.methods import fit_methods
 from gibbsjax.ensemble.methods.baselines import STAND_IN, best_single, uniform
-from gibbsjax.ensemble.methods.blend import blend
 from gibbsjax.ensemble.prior import prior_masses
 from gibbsjax.ensemble.problem import Problem, Recipe
 from gibbsjax.ensemble.selection import best_few
@@ -26,8 +26,7 @@ class Fit:
     """Its arrays have an entry for each of the problem's candidates."""
 
     log_weights: dict[str, np.ndarray]
-    """By method, a row for each group and a last one for all the rows. "blend" is missing if no
-    method could weigh the table."""
+    """By method, a row for each group and a last one for all the rows."""
     baselines: dict[str, np.ndarray]
     """The same for "uniform" and "best-single"."""
     guard: Guard
@@ -46,30 +45,37 @@ class Fit:
     """The fit of all the candidates, if `max_models` has left some out of this one."""
 
 
-def fit(problem: Problem, recipe: Recipe) -> Fit:
-    """Each row needs a target, and a cell from a candidate that the recipe allows."""
+def fit(problem: Problem, recipe: Recipe, methods: Sequence[str]) -> Fit:
+    """Those of the methods that can weigh these rows. The first chooses for `max_models`.
+
+    Each row needs a target, and a cell from a candidate that the recipe allows.
+    """
     set_aside = np.zeros(problem.candidates, bool)
     allowed = recipe.masses > 0
     if recipe.robust and problem.kind.has_units:
         own = problem.columns(allowed)
         own = own.rows(own.present.any(1))
         set_aside[allowed] = no_forecasts(tamed(on_one_scale(own, series_scales(own)))[0])
-    whole, training = _fit(problem, recipe, allowed & ~set_aside, set_aside)
-    if recipe.max_models is None or "blend" not in whole.log_weights:
+    whole, training = _fit(problem, recipe, methods, allowed & ~set_aside, set_aside)
+    if recipe.max_models is None or methods[0] not in whole.log_weights:
         return whole
 
     weighed = whole.guard.prior > 0
     chosen = weighed.copy()
     if recipe.max_models < weighed.sum():
         first = int(whole.baselines["best-single"][-1, weighed].argmax())
-        blended = whole.log_weights["blend"].max(0)[weighed]
-        chosen[weighed] = best_few(training, blended, first, recipe.max_models)
+        heaviest = whole.log_weights[methods[0]].max(0)[weighed]
+        chosen[weighed] = best_few(training, heaviest, first, recipe.max_models)
     del training  # Its tables need not live through the second fit.
-    return replace(_fit(problem, recipe, chosen, set_aside)[0], unrestricted=whole)
+    return replace(_fit(problem, recipe, methods, chosen, set_aside)[0], unrestricted=whole)
 
 
 def _fit(
-    problem: Problem, recipe: Recipe, allowed: np.ndarray, set_aside: np.ndarray
+    problem: Problem,
+    recipe: Recipe,
+    methods: Sequence[str],
+    allowed: np.ndarray,
+    set_aside: np.ndarray,
 ) -> tuple[Fit, Training]:
     weighed = allowed & problem.present.any(0)
     own, own_recipe = problem.columns(weighed), recipe.columns(weighed)
@@ -79,8 +85,7 @@ def _fit(
     own, prior, clip, wild = _guarded(on_one_scale(own, scales), own_recipe)
     training = training_on(own, own_recipe, prior)
 
-    found = {name: METHODS[name](training) for name in (*recipe.parts, *recipe.extras)}
-    weightings = {name: result for name, result in found.items() if result is not None}
+    weightings = fit_methods(training, methods)
     single = best_single(ranking(own, _comparable_losses(training)), training.logits)
     # A candidate with no cell yet stands in only where nobody else can.
     last_resort = np.where(allowed, single.min() + 2 * STAND_IN, -np.inf)
@@ -89,6 +94,10 @@ def _fit(
         result = np.tile(last_resort, (len(np.atleast_2d(log_weights)), 1))
         result[:, weighed] = log_weights
         return result
+
+    def finished(weighting: Weighting) -> np.ndarray:
+        own = weighting.log_weights
+        return _by_group(training, log_softmax(np.where(own > -np.inf, own, single + STAND_IN)))
 
     masses, widths = np.zeros((2, len(weighed)))
     masses[weighed] = prior
@@ -99,7 +108,9 @@ def _fit(
     wild_rows, wild_columns = np.nonzero(wild)
     equal = uniform(np.where(allowed, recipe.listings, 0))[None]
     result = Fit(
-        log_weights={k: for_all(v) for k, v in _finished(training, weightings, single).items()},
+        log_weights={
+            name: for_all(finished(weightings[name])) for name in methods if name in weightings
+        },
         baselines={"uniform": equal, "best-single": for_all(single)},
         guard=Guard(clip, masses, scales),
         set_aside=set_aside,
@@ -141,19 +152,6 @@ def _comparable_losses(training: Training) -> np.ndarray:
     losses = problem.losses()
     losses *= (training.shares / problem.shares)[:, None]
     return losses
-
-
-def _finished(
-    training: Training, weightings: dict[str, Weighting], single: np.ndarray
-) -> dict[str, np.ndarray]:
-    """Add the blend, weights by group, and stand-ins for those who got no weight."""
-    overall = {
-        name: np.where(own.log_weights > -np.inf, own.log_weights, single + STAND_IN)
-        for name, own in weightings.items()
-    }
-    if parts := [overall[name] for name in training.recipe.parts if name in overall]:
-        overall["blend"] = blend(parts)
-    return {name: _by_group(training, log_softmax(own)) for name, own in overall.items()}
 
 
 def _by_group(training: Training, log_weights: np.ndarray) -> np.ndarray:

@@ -76,8 +76,6 @@ class Recipe(NamedTuple):
 
     parts: tuple[str, ...]
     """The methods whose mean is the blend."""
-    extras: tuple[str, ...]
-    """Other methods to fit."""
     eta: float | None
     smoothing: float
     prior: str

@@ -1,5 +1,6 @@
 """What a method is given: rows in a linear form, with nothing missing and nothing wild."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -26,6 +27,10 @@ class Weighting(NamedTuple):
     eta: float | None = None
     eta_curve: np.ndarray | None = None
     """Pairs of an eta and how many nats its summed loss lies above the least, from eta = 0."""
+
+
+# What another method finds on the same rows, by its name.
+Others = Callable[[str], Weighting | None]
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,7 @@ def cross_validate(
     problem: Problem,
     judged: Problem,
     recipe: Recipe,
+    methods: list[str],
     splits: list[Split],
     hindsight: np.ndarray,
     progress: Progress,
@@ -46,7 +47,7 @@ def cross_validate(
     losses = defaultdict(lambda: np.full(shape, np.nan))
     inside = defaultdict(lambda: defaultdict(lambda: np.zeros(2)))
     for split in progress(splits):
-        fitted, test = fit(problem.rows(split.train), recipe), judged.rows(split.test)
+        fitted, test = fit(problem.rows(split.train), recipe, methods), judged.rows(split.test)
         etas += _chosen_eta(fitted)
         forecasts = dict(_forecasts(fitted, test, hindsight))
         own = {k: test.kind.losses(v[..., None], test.targets)[:, 0] for k, v in forecasts.items()}
@@ -64,13 +65,13 @@ def cross_validate(
 
 
 def auto_losses(
-    held_out: HeldOut, rows: np.ndarray, splits: list[Split], parts: list[str]
+    held_out: HeldOut, rows: np.ndarray, splits: list[Split], rivals: list[str]
 ) -> np.ndarray:
     """The losses of "auto", which each fold chooses from the held-out rows that it trained on."""
-    losses = held_out.losses["blend"].copy()
+    losses = held_out.losses[auto.first_choice(held_out.problem.kind)].copy()
     for shuffle, train, test in splits:
         if (seen := train & rows).any():
-            method = auto.choose(held_out.on(seen, slice(shuffle, shuffle + 1)), parts)
+            method = auto.choose(held_out.on(seen, slice(shuffle, shuffle + 1)), rivals)
             losses[test, shuffle] = held_out.losses[method][test, shuffle]
     return losses
 

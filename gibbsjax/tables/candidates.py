@@ -19,7 +19,6 @@ def recipe_for(forecasts: Forecasts, settings: Settings, parts: tuple[str, ...])
     families = [numbers[declared[name]] if name in declared else -1 for name in names]
     return Recipe(
         parts=parts,
-        extras=() if settings.method in ("auto", "blend", *parts) else (settings.method,),
         eta=None if settings.eta is None else float(settings.eta),
         smoothing=float(settings.smoothing),
         prior=settings.prior if settings.prior in ("diversity", "balanced") else "given",

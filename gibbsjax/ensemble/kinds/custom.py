@@ -17,6 +17,7 @@ class Custom(Points):
     """`loss(prediction, target)` is a JAX function of one row, or an elementwise NumPy one."""
 
     loss_name = "custom"
+    stacks = False
 
     def __init__(self, loss: Callable, cell_shape: tuple[int, ...], targets: np.ndarray):
         self.loss, self.cell_shape, self.target_shape = loss, cell_shape, targets.shape[1:]

@@ -29,6 +29,8 @@ class Kind(ABC):
     """Whether the median of a row's cells is a forecast too."""
     has_mixture: ClassVar[bool] = True
     """Whether a combination can lose less than the mean of its members."""
+    stacks: ClassVar[bool] = True
+    """Whether it has an `objective`."""
     is_smoothed: ClassVar[bool] = False
     """Whether a little of the prior's mixture is added, since one row can cost without limit."""
     is_distribution: ClassVar[bool] = False

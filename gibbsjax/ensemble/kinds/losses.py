@@ -11,6 +11,7 @@ class Losses(Kind):
 
     loss_name = "given"
     has_mixture = False
+    stacks = False
 
     def losses(self, cells: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return cells[:, 0].copy()

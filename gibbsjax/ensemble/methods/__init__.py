@@ -1,14 +1,30 @@
 """How weights are found. A new method is one file, and one line in `METHODS`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from gibbsjax.ensemble.methods import bootstrap, gibbs, online, stacking
-from gibbsjax.ensemble.training import Training, Weighting
+from gibbsjax.ensemble.methods import blend, bootstrap, gibbs, online, shrunk, stacking
+from gibbsjax.ensemble.training import Others, Training, Weighting
 
 # Each gives None for a table that it cannot weigh.
-METHODS: dict[str, Callable[[Training], Weighting | None]] = {
+METHODS: dict[str, Callable[[Training, Others], Weighting | None]] = {
     "gibbs": gibbs.fit,
     "bootstrap": bootstrap.fit,
     "stacking": stacking.fit,
+    "shrunk": shrunk.fit,
     "online": online.fit,
+    "blend": blend.fit,
 }
+
+
+def fit_methods(training: Training, names: Iterable[str]) -> dict[str, Weighting]:
+    """Those that can weigh these rows, with any others that they asked for."""
+    found: dict[str, Weighting | None] = {}
+
+    def once(name: str) -> Weighting | None:
+        if name not in found:
+            found[name] = METHODS[name](training, once)
+        return found[name]
+
+    for name in names:
+        once(name)
+    return {name: own for name in METHODS if (own := found.get(name)) is not None}

@@ -1,12 +1,12 @@
 """The mean of several methods' weights, whose errors partly cancel."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
+from gibbsjax.ensemble.training import Others, Training, Weighting
 from gibbsjax.kernels.softmax import log_softmax
 
 
-def blend(parts: Iterable[np.ndarray]) -> np.ndarray:
-    """From log weights to log weights."""
-    return log_softmax(np.logaddexp.reduce(list(parts)))
+def fit(training: Training, others: Others) -> Weighting | None:
+    """Of whichever parts can weigh the table."""
+    parts = [own.log_weights for own in map(others, training.recipe.parts) if own is not None]
+    return Weighting(log_softmax(np.logaddexp.reduce(parts))) if parts else None

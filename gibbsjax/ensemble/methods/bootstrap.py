@@ -3,13 +3,13 @@
 import numpy as np
 
 from gibbsjax.ensemble.sums import blocks, sum_by
-from gibbsjax.ensemble.training import Training, Weighting
+from gibbsjax.ensemble.training import Others, Training, Weighting
 from gibbsjax.kernels.softmax import finite_or_zero, gibbs_scores, softmax
 
 DRAWS = 1000
 
 
-def fit(training: Training) -> Weighting | None:
+def fit(training: Training, others: Others) -> Weighting | None:
     """Unless eta is given, a unit of loss counts as one nat."""
     finite = np.isfinite(training.gaps)
     if not finite.any():

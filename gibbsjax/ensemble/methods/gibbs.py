@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from gibbsjax.ensemble.sums import sum_by
-from gibbsjax.ensemble.training import Training, Weighting
+from gibbsjax.ensemble.training import Others, Training, Weighting
 from gibbsjax.kernels.softmax import finite_or_zero, gibbs_scores, log_softmax, softmax
 from gibbsjax.learning.eta_search import best_log_eta, log_eta_grid
 
@@ -14,7 +14,7 @@ from gibbsjax.learning.eta_search import best_log_eta, log_eta_grid
 SLOPE_STEP = 1e-4
 
 
-def fit(training: Training) -> Weighting | None:
+def fit(training: Training, others: Others) -> Weighting | None:
     """None if every candidate has an infinite loss somewhere."""
     gaps, logits, eta, curve = training.gaps, training.logits, training.recipe.eta, None
     if np.isinf(gaps).all():

@@ -4,12 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from gibbsjax.ensemble.training import Training, Weighting
+from gibbsjax.ensemble.training import Others, Training, Weighting
 from gibbsjax.kernels.softmax import log_softmax, softmax
 from gibbsjax.online.second_order import Polynomial
 
 
-def fit(training: Training) -> Weighting:
+def fit(training: Training, others: Others) -> Weighting:
     """The weights that it would use at the next step."""
     logits = np.where(np.isinf(training.gaps), -np.inf, training.logits)
     logits = logits if np.isfinite(logits).any() else training.logits
