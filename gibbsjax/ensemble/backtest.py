@@ -72,7 +72,7 @@ def backtest(
         ages = steps[rows[-1:]] - steps[rows]
         rows, ages = rows[ages < REMEMBERED_STEPS], ages[ages < REMEMBERED_STEPS]
         past, now = problem.rows(rows), problem.rows(today)
-        past = replace(past, row_weights=past.row_weights * 0.5 ** (ages / HALF_LIFE))
+        past = replace(past, discounts=0.5 ** (ages / HALF_LIFE))
         if held is not problem.cells:
             past, now = _held_unless_believed(past, now, held[rows], held[today])
         result[today] = _forecast(past, now, own, "blend" if method == "auto" else method)

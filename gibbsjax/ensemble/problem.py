@@ -20,6 +20,8 @@ class Problem:
     targets: np.ndarray
     """Of shape (rows, numbers), with no numbers if the cells need no target."""
     row_weights: np.ndarray
+    discounts: np.ndarray | float = 1.0
+    """How much each row still counts, if old ones count less."""
     times: np.ndarray | None = None
     known: np.ndarray | None = None
     """A row may train a forecast that is made after this time, which is never before its own."""
@@ -44,7 +46,7 @@ class Problem:
     @cached_property
     def shares(self) -> np.ndarray:
         """Each row's share of a mean."""
-        weights = self.row_weights / self.row_weights.max()
+        weights = self.row_weights / self.row_weights.max() * self.discounts
         return weights / weights.sum()
 
     @property

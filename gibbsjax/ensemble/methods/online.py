@@ -14,8 +14,10 @@ def fit(training: Training, others: Others) -> Weighting:
     logits = np.where(np.isinf(training.gaps), -np.inf, training.logits)
     logits = logits if np.isfinite(logits).any() else training.logits
     memory, starts = Polynomial.blank(logits), np.flatnonzero(np.diff(training.steps, prepend=-1))
+    # It follows change by itself, and does worse if old rows are discounted as well.
+    shares = training.shares / training.problem.discounts
     for start, stop in pairwise([*starts, len(training.steps)]):
         rows, weights = slice(start, stop), softmax(memory.scores(logits))
-        regrets = -training.shares[rows] @ training.tangent_losses(weights, rows)
+        regrets = -shares[rows] @ training.tangent_losses(weights, rows)
         memory = memory.plus(np.where(logits == -np.inf, 0, regrets))
     return Weighting(log_softmax(memory.scores(logits)))
