@@ -12,7 +12,7 @@ from gibbsjax.ensemble.prior import given_masses
 from gibbsjax.ensemble.problem import Problem, Recipe
 from gibbsjax.ensemble.sums import column_means
 from gibbsjax.ensemble.validation import Progress
-from gibbsjax.ensemble.wild_cells import Clip, near_the_median
+from gibbsjax.ensemble.wild_cells import FEWEST_CANDIDATES, Clip, near_the_median
 
 PARTS = ("gibbs", "stacking", "online")
 
@@ -24,7 +24,7 @@ REMEMBERED_STEPS = 6 * HALF_LIFE
 
 # Unless eta is given, Gibbs weights are those of this many rows with the mean losses. So few steps
 # are in memory that a tuned eta would mostly follow their luck.
-GIBBS_ROWS = 5
+GIBBS_ROWS = 10
 
 # Stacking stops this near its optimum, as a share of the best loss.
 TOLERANCE = 1e-3
@@ -51,42 +51,52 @@ def backtest(
     `teaches` flags the rows that can be scored. Copies in `recipe` are not yet merged.
     """
     assert problem.times is not None
-    assert problem.known is not None
     times, starts, steps = np.unique(problem.times, return_index=True, return_inverse=True)
-    stops, result = np.append(starts[1:], len(problem)), np.full(problem.cells.shape[:2], np.nan)
-    recipes = list(_recipes(problem, recipe, starts, stops))
-    held = problem.cells
-    if recipe.robust and problem.kind.is_distribution:
-        held = np.concatenate(
-            [
-                near_the_median(problem.kind, problem.cells[start:stop], _prior(own))
-                for start, stop, own in zip(starts, stops, recipes, strict=True)
-            ]
-        )
+    bounds, result = np.append(starts, len(problem)), np.full(problem.cells.shape[:2], np.nan)
+    if not (due := np.unique(steps[wanted]).tolist()):
+        return result
 
-    for step in progress(np.unique(steps[wanted]).tolist()):
-        own, today = recipes[step], slice(starts[step], stops[step])
-        rows = np.flatnonzero(
-            (teaches & (problem.known < times[step]))[: max(today.start - gap, 0)]
-        )
+    def remembered(step: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that train this step, and how many steps each lies behind the latest."""
+        known = teaches & (problem.known < times[step])
+        rows = np.flatnonzero(known[: max(starts[step] - gap, 0)])
         ages = steps[rows[-1:]] - steps[rows]
-        rows, ages = rows[ages < REMEMBERED_STEPS], ages[ages < REMEMBERED_STEPS]
+        return rows[ages < REMEMBERED_STEPS], ages[ages < REMEMBERED_STEPS]
+
+    first = max(int(steps[remembered(due[0])[0]].max(initial=0)) - REMEMBERED_STEPS, 0)
+    runs = {step: slice(bounds[step], bounds[step + 1]) for step in range(first, due[-1] + 1)}
+    recipes = dict(zip(runs, _recipes(problem, recipe, list(runs.values())), strict=True))
+    held, medians = problem.cells, None
+    if recipe.robust and problem.kind.is_distribution and problem.candidates >= FEWEST_CANDIDATES:
+        held, medians = problem.cells.copy(), np.full(result.shape, np.nan)
+        for step, run in runs.items():
+            held[run], medians[run] = near_the_median(
+                problem.kind, held[run], _prior(recipes[step])
+            )
+    if method != "auto" or recipe.max_models or not problem.kind.has_median:
+        medians = None
+
+    for step in progress(due):
+        (rows, ages), today = remembered(step), runs[step]
         past, now = problem.rows(rows), problem.rows(today)
         past = replace(past, discounts=0.5 ** (ages / HALF_LIFE))
         if held is not problem.cells:
             past, now = _held_unless_believed(past, now, held[rows], held[today])
-        result[today] = _forecast(past, now, own, "blend" if method == "auto" else method)
+        own, prior = recipes[step], _prior(recipes[step])
+        if medians is not None:
+            past, now = _with_column(past, medians[rows]), _with_column(now, medians[today])
+            own, prior = _with_a_family_of_one(own), np.append(prior, 0)
+        result[today] = _forecast(past, now, own, prior, "blend" if method == "auto" else method)
     return result
 
 
-def _recipes(
-    problem: Problem, recipe: Recipe, starts: np.ndarray, stops: np.ndarray
-) -> Iterator[Recipe]:
-    """For each step, with the candidates merged that have been copies so far."""
-    prints, seen = np.zeros(problem.candidates, np.uint64), np.zeros(problem.candidates, bool)
-    for start, stop in zip(starts.tolist(), stops.tolist(), strict=True):
-        prints += fingerprints(problem.cells[start:stop], start)
-        seen |= problem.present[start:stop].any(0)
+def _recipes(problem: Problem, recipe: Recipe, runs: list[slice]) -> Iterator[Recipe]:
+    """For each of some consecutive steps, with the candidates merged that have been copies so far."""
+    prints = fingerprints(problem.cells[: runs[0].start])
+    seen = problem.present[: runs[0].start].any(0)
+    for run in runs:
+        prints += fingerprints(problem.cells[run], int(run.start))
+        seen |= problem.present[run].any(0)
         yield merge_copies(recipe._replace(masses=recipe.masses * seen), prints).recipe
 
 
@@ -108,14 +118,32 @@ def _held_unless_believed(
     return replace(past, cells=held_past), replace(now, cells=held_now)
 
 
-def _forecast(past: Problem, now: Problem, recipe: Recipe, method: str) -> np.ndarray:
-    guard, log_weights = Guard(None, _prior(recipe), None), np.log(_prior(recipe))[None]
+def _with_column(problem: Problem, cells: np.ndarray) -> Problem:
+    return replace(problem, cells=np.concatenate([problem.cells, cells[..., None]], axis=2))
+
+
+def _with_a_family_of_one(recipe: Recipe) -> Recipe:
+    """For the median of the models, which is so hard to beat that it starts with half the mass."""
+    return recipe._replace(
+        masses=np.append(recipe.masses, 1),
+        families=np.append(recipe.families, recipe.families.max() + 1),
+        listings=np.append(recipe.listings, 1),
+    )
+
+
+def _forecast(
+    past: Problem, now: Problem, recipe: Recipe, prior: np.ndarray, method: str
+) -> np.ndarray:
+    """`prior` gives the weights where there is nothing to learn from."""
+    guard, log_weights = Guard(None, prior, None), np.log(prior)[None]
     if recipe.robust and past.kind.has_units:
         guard = guard._replace(clip=Clip((FIRST_WIDTH,) * past.candidates, 0.0, 1.0))
     if len(past):
         if recipe.eta is None and past.kind.has_mixture and method != "bootstrap":
             recipe = recipe._replace(eta=GIBBS_ROWS / past.evidence)
         fitted = fit(past, recipe._replace(tolerance=TOLERANCE), [method])
-        log_weights = fitted.log_weights.get(method, log_weights)
         guard = guard if fitted.guard.clip is None else fitted.guard
+        log_weights = fitted.log_weights.get(method, log_weights.repeat(recipe.groups + 1, 0))
+        if recipe.groups_are_unrelated and past.groups is not None:
+            log_weights[np.setdiff1d(range(recipe.groups), past.groups)] = np.log(prior)
     return combined(now.kind, guard.apply(now.cells, now.series), log_weights, now.groups)

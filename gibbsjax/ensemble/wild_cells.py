@@ -26,6 +26,9 @@ WILD_WIDTHS = 6
 # With two candidates there is no telling which is the wild one.
 FEWEST_CANDIDATES = 3
 
+# `near_the_median` allows this share of the width of the median forecast's 80% interval.
+HELD_WIDTH = 0.75
+
 
 class Clip(NamedTuple):
     """How far each candidate may lie from the others."""
@@ -57,7 +60,7 @@ def row_medians(cells: np.ndarray, prior: np.ndarray) -> np.ndarray:
     """The prior-weighted median of each row, in which no candidate holds a majority alone."""
     masses = np.where(np.isnan(cells[:, :1]), 0, prior)
     second = np.partition(masses, -2)[..., -2:-1]
-    return weighted_median(cells, np.minimum(masses, second))
+    return weighted_median(cells, np.where(second > 0, np.minimum(masses, second), masses))
 
 
 def fit_clip(problem: Problem, prior: np.ndarray) -> Clip | None:
@@ -141,20 +144,19 @@ def _distinct(voters: np.ndarray, originals: np.ndarray | None) -> np.ndarray:
     return np.count_nonzero(np.diff(numbers, axis=1, prepend=-1), axis=1)
 
 
-def near_the_median(kind: Kind, cells: np.ndarray, prior: np.ndarray) -> np.ndarray:
-    """Distributions, with each number held within the 80% width of the row's median forecast.
+def near_the_median(
+    kind: Kind, cells: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Distributions, with each number held near the row's median forecast, and those medians.
 
     This needs no outcomes, and is far tighter than a fitted `Clip`. It suits a hub, whose models
     fail in every degree and without warning.
     """
-    crowded = ((~np.isnan(cells[:, 0]) & (prior > 0)).sum(1) >= FEWEST_CANDIDATES)[:, None]
-    if not crowded.any():
-        return cells
-    medians = row_medians(cells, prior)
+    voters = (~np.isnan(cells[:, 0]) & (prior > 0)).sum(1)
+    medians = np.where(voters[:, None] > 0, row_medians(cells, prior), np.nan)
     if not (intervals := kind.intervals(medians)):
-        return cells
+        return cells, medians
     low, high = intervals[min(intervals, key=lambda share: abs(share - 0.8))]
-    reach = np.where(crowded, (high - low)[:, None], np.inf)
-    return np.where(
-        crowded[..., None], cells.clip(*((medians + x)[..., None] for x in (-reach, reach))), cells
-    )
+    reach, centres = HELD_WIDTH * (high - low)[:, None, None], medians[..., None]
+    held = cells.clip(centres - reach, centres + reach)
+    return np.where((voters >= FEWEST_CANDIDATES)[:, None, None], held, cells), medians
