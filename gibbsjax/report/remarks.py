@@ -11,7 +11,7 @@ from gibbsjax.ensemble.suspicions import concentration, equal_to_the_target
 from gibbsjax.ensemble.verdict import FEWEST_GROUPS
 from gibbsjax.options import Settings
 from gibbsjax.tables.forecasts import Forecasts
-from gibbsjax.tables.sheets import listed
+from gibbsjax.tables.names import listed
 
 # Only so many rows are looked up by name, since no sentence lists more.
 NAMED_ROWS = 6
@@ -95,9 +95,7 @@ class Remarks:
                 f"The verdict's best single model is {forecasts.names[fitted_best]!r}, which leads "
                 "once wild values are pulled back and series count equally."
             )
-        labels = (
-            {"cluster": forecasts.clusters} | forecasts.labels if problem.series is None else {}
-        )
+        labels = {"cluster": forecasts.clusters} if problem.series is None else {}
         labels = {source: own for source, own in labels.items() if own is not None}
         groupings = [np.arange(len(problem)), *(own.codes[self.rows] for own in labels.values())]
         if found := concentration(problem, best, groupings):

@@ -9,7 +9,7 @@ from gibbsjax.ensemble.copies import Merged
 from gibbsjax.ensemble.problem import Recipe
 from gibbsjax.options import Settings
 from gibbsjax.tables.forecasts import Forecasts
-from gibbsjax.tables.sheets import listed
+from gibbsjax.tables.names import listed
 
 
 def recipe_for(forecasts: Forecasts, settings: Settings, parts: tuple[str, ...]) -> Recipe:
