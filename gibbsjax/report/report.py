@@ -1,7 +1,7 @@
 """The result of `weigh`.
 
-Each method imports its own library when it is called, since rich, matplotlib and a frame library
-together take longer to load than a small table takes to weigh.
+rich, matplotlib and the frame libraries are imported on first use, since they take longer to load
+than a small table takes to weigh.
 """
 
 from importlib.util import find_spec
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from gibbsjax.report import contents, html, storage
+from gibbsjax.report import contents, storage
+from gibbsjax.report.page import Page
 from gibbsjax.report.record import Record
 
 if TYPE_CHECKING:
@@ -17,37 +18,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 
-class Page:
-    """Something to read, which shows itself in a terminal or a notebook."""
-
-    def _sections(self) -> list[contents.Section]:
-        raise NotImplementedError
-
-    def __rich__(self) -> "RenderableType":
-        from gibbsjax.report.text import layout
-
-        return layout(self._sections())
-
-    def __repr__(self) -> str:
-        from gibbsjax.report.text import plain
-
-        return plain(self._sections())
-
-    def _repr_html_(self) -> str:
-        return html.markup(self._sections())
-
-
-class Details(Page):
-    """A report in full."""
-
-    def __init__(self, record: Record) -> None:
-        self._record = record
-
-    def _sections(self) -> list[contents.Section]:
-        return contents.details(self._record)
-
-
-class Report(Record, Page):
+class Report(Record):
     """Weights by name, the verdict on them, and all that it takes to predict with them.
 
     Print it to read it. A weight is a share of the combination, not the probability that a
@@ -77,9 +48,9 @@ class Report(Record, Page):
 
         return predicting.predict_frame(self, table, encoding)
 
-    def details(self) -> Details:
+    def details(self) -> Page:
         """The report to print with each method's loss, eta, and the audit with its bounds."""
-        return Details(self)
+        return Page(contents.details(self))
 
     def to_frame(self, backend: str | None = None) -> Any:
         """A row for each candidate: its group, weight and prior, its standing and its metrics.
@@ -115,5 +86,11 @@ class Report(Record, Page):
         """The report that `to_json` wrote, in this version of gibbsjax or an earlier one."""
         return cls(**vars(storage.load(text)))
 
-    def _sections(self) -> list[contents.Section]:
-        return contents.summary(self)
+    def __rich__(self) -> "RenderableType":
+        return Page(contents.summary(self)).__rich__()
+
+    def __repr__(self) -> str:
+        return repr(Page(contents.summary(self)))
+
+    def _repr_html_(self) -> str:
+        return Page(contents.summary(self))._repr_html_()
