@@ -1,23 +1,20 @@
 """The `gibbsjax` command."""
 
 import atexit
-import contextlib
 import gc
 import os
 import sys
 from collections.abc import Sequence
 
-import platformdirs
-
 from gibbsjax.cli.arguments import build_parser
+from gibbsjax.report.formatting import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line."""
     options = vars(build_parser().parse_args(arguments))
-    # Imported late, so that help and usage errors need not wait for JAX.
+    # Imported late, so that help and usage errors need not wait for NumPy and Arrow.
     from gibbsjax.cli import commands
-    from gibbsjax.tables.screen import printable
 
     try:
         getattr(commands, options.pop("command"))(**options)
@@ -32,15 +29,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def run() -> None:
-    """`main`, in a process of its own, which may therefore keep what JAX compiles."""
-    cache = platformdirs.user_cache_path("gibbsjax") / "compiled"
-    with contextlib.suppress(OSError):
-        if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-            cache.mkdir(parents=True, exist_ok=True)
-            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(cache)
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    # Importing JAX and tracing make many objects and little garbage. Collecting it, here and at
-    # exit, would take a quarter of a short run.
+    """`main`, with the settings that only a process of its own may change."""
+    # The demo calls one small kernel, for which JAX would reserve most of a GPU's memory.
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    # Imports make many objects and little garbage, so collecting it, then or at exit, only
+    # slows a short run.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
     main()

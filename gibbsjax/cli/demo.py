@@ -4,11 +4,10 @@ from importlib.resources import files
 from typing import Any
 
 import numpy as np
-from rich.console import Group, RenderableType
-from rich.text import Text
 
 import gibbsjax as gj
-from gibbsjax.tables import screen
+from gibbsjax.report.contents import Heading, Section, Table, group_weights
+from gibbsjax.report.verdict import verdict
 
 COPIES = 10
 
@@ -27,7 +26,7 @@ def run() -> dict[str, Any]:
     seen, test = (dict(zip(models.tolist(), rows.T, strict=True)) for rows in thirds)
     families = dict(zip(seen, labels.tolist(), strict=True))
     report = gj.weigh(seen, values="log-density", families=families)
-    best, weights = report.best, screen.group_weights(report)
+    best, weights = report.best, group_weights(report)
 
     def listing(times: int, prior: str) -> dict[str, float]:
         def repeated(table: dict) -> dict:
@@ -42,7 +41,7 @@ def run() -> dict[str, Any]:
     parts = gj.decompose_risk(held_out, log_weights=list(report.log_weights.values()))
     return {
         "rows": {"weighed": report.rows, "test": len(held_out)},
-        "verdict": screen.verdict(report),
+        "verdict": verdict(report).advice,
         "method": report.method,
         "eta": report.eta,
         "expected_risk": report.expected_risk,
@@ -62,7 +61,7 @@ def run() -> dict[str, Any]:
     }
 
 
-def layout(results: dict[str, Any]) -> RenderableType:
+def sections(results: dict[str, Any]) -> list[Section]:
     """One screen."""
     rows, test = results["rows"], results["test"]
     families = [
@@ -83,25 +82,26 @@ def layout(results: dict[str, Any]) -> RenderableType:
         ]
         for key, own in results["duplicates"].items()
     ]
-    return Group(
-        Text(
+    return [
+        [
             f"{len(results['weights'])} classifiers of {rows['weighed']:,} handwritten digits "
-            "(data: Alpaydin and Kaynak)."
-        ),
-        Text(results["verdict"], style="bold"),
-        "",
-        screen.table(["family", "models", "weight", "Gibbs weight", "oracle bound"], families),
-        Text(
+            "(data: Alpaydin and Kaynak).",
+            Heading(results["verdict"]),
+        ],
+        [
+            Table(["family", "models", "weight", "Gibbs weight", "oracle bound"], families),
             f"Weights are by {results['method']}, and Gibbs weights at the tuned eta = "
-            f"{results['eta']:.3f}.\nEvery bound lies above the Gibbs-weighted risk, "
-            f"{results['expected_risk']:.4f}."
-        ),
-        Text(f"\nThe mixture's loss on {rows['test']} further rows", style="bold"),
-        Text(
+            f"{results['eta']:.3f}.",
+            f"Every bound lies above the Gibbs-weighted risk, {results['expected_risk']:.4f}.",
+        ],
+        [
+            Heading(f"The mixture's loss on {rows['test']} further rows"),
             f"{test['log_loss']:.4f} = {test['expected_loss']:.4f} responsibility-weighted loss "
-            f"+ {test['kl']:.4f} KL. The best alone: {test['best_model']:.4f}."
-        ),
-        Text(f"\nListing the best model ({results['best_model']}) {COPIES} times", style="bold"),
-        screen.table(["", "its prior", "its Gibbs weight", "its bound", "test loss"], listings),
-        Text("A uniform prior counts each copy as a vote. A split prior changes nothing."),
-    )
+            f"+ {test['kl']:.4f} KL. The best alone: {test['best_model']:.4f}.",
+        ],
+        [
+            Heading(f"Listing the best model ({results['best_model']}) {COPIES} times"),
+            Table(["", "its prior", "its Gibbs weight", "its bound", "test loss"], listings),
+            "A uniform prior counts each copy as a vote. A split prior changes nothing.",
+        ],
+    ]

@@ -9,6 +9,7 @@ from rich.console import Console
 
 from gibbsjax import cli
 from gibbsjax.cli import demo
+from gibbsjax.report.page import Page
 
 
 def test_the_numbers_are_right_and_fit_one_screen(capsys):
@@ -28,7 +29,7 @@ def test_the_numbers_are_right_and_fit_one_screen(capsys):
     assert_allclose([once["prior"], uniform["prior"]], [1 / 36, 10 / 45])
     assert uniform["weight"] > once["weight"]
 
-    Console(width=80).print(demo.layout(results))
+    Console(width=80).print(Page(demo.sections(results)))
     screen = capsys.readouterr().out
     assert len(screen.splitlines()) <= 30
     assert "nan" not in screen
