@@ -8,12 +8,16 @@ import pyarrow as pa
 from gibbsjax.options import Roles
 from gibbsjax.tables.containers import read_sheet
 from gibbsjax.tables.forecasts import Forecasts, Reading
-from gibbsjax.tables.layouts import Wanted, arviz, wide
+from gibbsjax.tables.layouts import Wanted, arviz, hubverse, long, nixtla, scoringutils, wide
 from gibbsjax.tables.sheets import Sheet
 
 # The first that recognises a table reads it.
 LAYOUTS = (
     arviz.LAYOUT,
+    long.LAYOUT,
+    hubverse.LAYOUT,
+    nixtla.LAYOUT,
+    scoringutils.LAYOUT,
     wide.LAYOUT,
 )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gibbsjax.tables.columns import Column, take
+from gibbsjax.tables.columns import Column, Place, take
 from gibbsjax.tables.names import distinct_names, is_unnamed
 
 
@@ -30,10 +30,14 @@ class Sheet:
     """The names of all the source's columns, in its order."""
     source_rows: np.ndarray | None = None
     """Where each row is in the source, unless these are all its rows in order."""
+    source_place: Place | None = None
+    """Names a row of the source, if that is more than one table."""
 
     def place(self, row: int) -> str:
         """A row, as its owner would look for it."""
         row = row if self.source_rows is None else int(self.source_rows[row])
+        if self.source_place is not None:
+            return self.source_place(row)
         if self.origin == "file":
             return f"data row {row + 1}"
         return f"row {row if self.index is None else self.index[row]}"

@@ -57,7 +57,7 @@ def read_times(sheet: Sheet, roles: Roles, labels: list[str], place: Place) -> T
     name, column = _given(sheet, "time", time)
     source = "time" if name is None else "the index" if sheet.is_index(name) else f"column {name!r}"
     columns = [(name or "time", column)] + [(known_name or "known", known)] * (known is not None)
-    values = [_moments(*each, place, exact=known is not None) for each in columns]
+    values = [read_moments(*each, place, exact=known is not None) for each in columns]
     if len({each.dtype.kind for each in values}) > 1:
         raise ValueError("time and known must both be dates, or both be numbers")
     times, *later = _ranks(values)
@@ -82,7 +82,7 @@ def _given(sheet: Sheet, role: str, value: Any) -> tuple[str | None, Any]:
     return (None, None) if value is None else named_or_given(sheet, role, value)
 
 
-def _moments(name: str, column: Column, place: Place, **options: bool) -> np.ndarray:
+def read_moments(name: str, column: Column, place: Place, **options: bool) -> np.ndarray:
     """Dates, or else numbers."""
     moments = read_dates(name, column, place, **options)
     if moments is None:
@@ -106,7 +106,7 @@ def _since(value: Any, name: str, column: Column, place: Place) -> np.ndarray:
     text = from_texts([str(value)])
     # A date with no zone means that date where the forecasts were made.
     local = not has_zone(text)
-    moments = _moments(name, column, place, exact=True, local=local)
+    moments = read_moments(name, column, place, exact=True, local=local)
     if moments.dtype.kind != "M":
         with suppress(TypeError, ValueError):
             return moments >= float(value)

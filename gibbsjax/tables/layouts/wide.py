@@ -1,5 +1,6 @@
 """A row for each case, and a column for each candidate."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,22 @@ from gibbsjax.tables.outcomes import read_target
 from gibbsjax.tables.sheets import Sheet
 
 
-def read(sheet: Sheet, roles: Roles) -> Forecasts:
+def _writer(keys: Sheet, reading: Reading) -> Writer:
+    """Writes the columns that hold no forecasts, then the combination."""
+    keys = keys.select(name for name, column in keys.columns.items() if not is_nested(column))
+
+    def write(rows: np.ndarray, combined: np.ndarray) -> Output:
+        title = reading.kind if reading.kind in VALUES else "prediction"
+        while not (columns := spread(title, combined, reading)).keys().isdisjoint(keys.columns):
+            title = f"combined {title}"
+        return Output(keys.take(rows), dict.fromkeys(keys.columns) | columns)
+
+    return write
+
+
+def read(
+    sheet: Sheet, roles: Roles, writer: Callable[[Sheet, Reading], Writer] = _writer
+) -> Forecasts:
     """Every column that has no other role and can hold forecasts is a candidate."""
     check_roles(roles)
     has_names = sheet.origin in ("file", "frame", "dict")
@@ -64,7 +80,9 @@ def read(sheet: Sheet, roles: Roles) -> Forecasts:
     return replace(forecasts, other_columns=tuple(sorted(others)))
 
 
-def read_new(sheet: Sheet, wanted: Wanted) -> Forecasts:
+def read_new(
+    sheet: Sheet, wanted: Wanted, writer: Callable[[Sheet, Reading], Writer] = _writer
+) -> Forecasts:
     """The candidates' columns are found by name, and each must be there."""
     reading, names = wanted.reading, wanted.names
     endings = reading.classes or spelled(reading.given_levels or reading.levels)
@@ -89,19 +107,6 @@ def read_new(sheet: Sheet, wanted: Wanted) -> Forecasts:
     kept = sheet.select(name for name in sheet.columns if name not in used)
     roles = roles_for_new(kept, reading.by)
     return assemble(own, kept, roles, [], kept.place, writer(kept, own.reading))
-
-
-def writer(keys: Sheet, reading: Reading) -> Writer:
-    """Writes the columns that hold no forecasts, then the combination."""
-    keys = keys.select(name for name, column in keys.columns.items() if not is_nested(column))
-
-    def write(rows: np.ndarray, combined: np.ndarray) -> Output:
-        title = reading.kind if reading.kind in VALUES else "prediction"
-        while not (columns := spread(title, combined, reading)).keys().isdisjoint(keys.columns):
-            title = f"combined {title}"
-        return Output(keys.take(rows), dict.fromkeys(keys.columns) | columns)
-
-    return write
 
 
 def spread(title: str, combined: np.ndarray, reading: Reading) -> dict[str, Column]:
