@@ -313,7 +313,7 @@ class GibbsClassifier(ClassifierMixin, _GibbsEnsemble):
         keywords |= {"classes": range(len(self.classes_)), "models": list(table)}
         report = weigh(self._probabilities(table), target=targets, loss="log", **keywords)
         names = tuple(map(str, self.classes_.tolist()))
-        return replace(report, reading=replace(report.reading, classes=names))
+        return replace(report, reading=replace(report.reading, classes=names, class_type="str"))
 
 
 # Fitting one member

@@ -7,6 +7,7 @@ import numpy as np
 
 import gibbsjax as gj
 from gibbsjax.report.contents import Heading, Section, Table, group_weights
+from gibbsjax.report.formatting import share
 from gibbsjax.report.verdict import verdict
 
 COPIES = 10
@@ -68,7 +69,7 @@ def sections(results: dict[str, Any]) -> list[Section]:
         [
             own["family"],
             str(len(own["members"])),
-            *(f"{own[name]:.1%}" for name in ("weight", "mass")),
+            *(share(own[name]) for name in ("weight", "mass")),
             f"{own['bound']:.4f}",
         ]
         for own in results["families"]
@@ -77,7 +78,7 @@ def sections(results: dict[str, Any]) -> list[Section]:
     listings = [
         [
             titles[key],
-            *(f"{own[name]:.1%}" for name in ("prior", "weight")),
+            *(share(own[name]) for name in ("prior", "weight")),
             *(f"{own[name]:.4f}" for name in ("bound", "test_loss")),
         ]
         for key, own in results["duplicates"].items()
@@ -90,7 +91,7 @@ def sections(results: dict[str, Any]) -> list[Section]:
         ],
         [
             Table(["family", "models", "weight", "Gibbs weight", "oracle bound"], families),
-            f"Weights are by {results['method']}, and Gibbs weights at the tuned eta = "
+            f"The method is {results['method']!r}. Gibbs weights are at the tuned eta = "
             f"{results['eta']:.3f}.",
             f"Every bound lies above the Gibbs-weighted risk, {results['expected_risk']:.4f}.",
         ],

@@ -93,7 +93,7 @@ def _table(columns: dict[str, list[str]], text_columns: int = 1) -> Table:
 
 
 def _size(record: Record) -> str:
-    return f"models: {len(record.weights):,}, rows: {record.rows:,}, weights by {record.method}"
+    return f"models: {len(record.weights):,}, rows: {record.rows:,}, method: {record.method}"
 
 
 def _losses(record: Record, rows: dict[str, Comparison], best: str) -> dict[str, list[str]]:
@@ -144,9 +144,9 @@ def _why_picking_differs(record: Record) -> str:
     if math.isclose(own, picking, rel_tol=1e-6):  # The two would be printed alike.
         return ""
     return (
-        f"Picking the best model does not score what {record.best!r} does here, because each fold "
-        "picks without seeing the rows that it is scored on, and may pick another. The leaderboard "
-        "ranks with hindsight, on every row's raw loss."
+        f"{record.best!r} leads here with hindsight, on all of its rows. Picking the best model "
+        "scores differently, because each fold picks without seeing the rows that it is scored on, "
+        "and may pick another."
     )
 
 

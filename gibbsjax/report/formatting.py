@@ -29,6 +29,8 @@ def share(mass: float) -> str:
 def percentage(fraction: float) -> str:
     """The size of a relative change, to two significant digits."""
     size = 100 * abs(fraction)
+    if size < 0.01:
+        return "under 0.01%"
     # 99.7% must not be rounded to 100%, which would claim a loss of 0.
     if 99 <= size < 100:
         return f"{math.floor(10 * size) / 10}%"

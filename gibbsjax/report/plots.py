@@ -63,7 +63,7 @@ def draw(record: Record) -> Figure:
 
     bars = right.barh(range(len(labels)), weights, color=BLUE)
     right.bar_label(bars, [share(weight) for weight in weights], padding=3)
-    right.set(xlabel=f"weight by {record.method}", xticks=[], xlim=(0, 1.2 * max(weights)))
+    right.set(xlabel="weight", xticks=[], xlim=(0, 1.2 * max(weights)))
     right.spines[["top", "right", "bottom"]].set_visible(False)
     for axes in left, right:
         axes.tick_params(axis="y", length=0)
