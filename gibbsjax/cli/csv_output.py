@@ -30,7 +30,9 @@ def write_csv(table: pa.Table, file: BinaryIO) -> None:
     csv.writer(header := io.StringIO(), lineterminator="\n").writerow(map(_inert, names))
     file.write(header.getvalue().encode())
     texts = [column for column in columns if pa.types.is_large_string(column.type)]
-    needs_quotes = any(_has_match(column, '[",\n]') for column in texts)
+    needs_quotes = any(
+        pc.any(pc.match_substring_regex(column, '[",\n]')).as_py() for column in texts
+    )
     if len(columns) == 1 and columns[0].null_count:  # Readers would skip a blank line.
         columns, needs_quotes = [pc.fill_null(columns[0].cast(pa.string()), "")], True
     quoting = "needed" if needs_quotes else "none"
@@ -53,26 +55,19 @@ def _writable(column: Any) -> Any:
     if pa.types.is_dictionary(kind):
         return _writable(column.cast(kind.value_type))
     if pa.types.is_floating(kind):
-        return pc.if_else(pc.is_nan(column), None, column)
+        # Given a plain None, Arrow would stop to import pandas.
+        return pc.if_else(pc.is_nan(column), pa.nulls(len(column), kind), column)
     if pa.types.is_timestamp(kind):
         with suppress(pa.ArrowInvalid):  # The cast is refused if it would lose part of a second.
             return column.cast(pa.timestamp("s", kind.tz))
     if pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
         return column
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        if not _has_match(column, f"{_FORMULA}|{CONTROLS}"):
+        # Keys repeat, and few begin with a sign, so Python need look at very few.
+        texts = column.unique()
+        suspects = texts.filter(pc.match_substring_regex(texts, f"{_FORMULA}|{CONTROLS}"))
+        if all(_inert(text) == text for text in suspects.to_pylist()):
             return column.cast(pa.large_string())
-        # Keys repeat, so each distinct one is looked at once.
-        distinct = column.unique()
-        return _inert_texts(distinct).take(pc.index_in(column, distinct))
-    return _inert_texts(column)
-
-
-def _has_match(column: Any, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(column, pattern)).as_py())
-
-
-def _inert_texts(column: Any) -> pa.Array:
     texts = [None if value is None else _inert(str(value)) for value in column.to_pylist()]
     return pa.array(texts, pa.large_string())
 

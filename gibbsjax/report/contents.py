@@ -15,6 +15,9 @@ MOST_ROWS = 10
 NOTABLE_WEIGHT = 0.01
 # How many models are named for each group of `by`.
 MOST_NAMED = 3
+# A hub has a dozen intervals, too many for a line. Of more than so many, the usual ones are shown.
+MOST_INTERVALS = 6
+USUAL_INTERVALS = ("50%", "80%", "90%", "95%")
 # eta counts as pinned down if the values that fit about as well span at most this factor.
 PINNED_RATIO = 10
 
@@ -153,7 +156,9 @@ def _why_picking_differs(record: Record) -> str:
 def _coverage(record: Record) -> Section:
     if not record.coverage:
         return []
-    shares = {interval: [share(covered)] for interval, covered in record.coverage.items()}
+    usual = [interval for interval in USUAL_INTERVALS if interval in record.coverage]
+    shown = usual if usual and len(record.coverage) > MOST_INTERVALS else list(record.coverage)
+    shares = {interval: [share(record.coverage[interval])] for interval in shown[-MOST_INTERVALS:]}
     return [_table({"interval": ["held-out outcomes inside"]} | shares)]
 
 

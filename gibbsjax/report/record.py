@@ -57,6 +57,8 @@ class Record:
     """The row of `comparison` on which the verdict rests: "auto", unless a method was given."""
     leaderboard: dict[str, Standing] = field(default_factory=dict)
     """Each candidate's own raw loss, best first."""
+    verdict_best: str | None = None
+    """The best single model of the verdict, if clipping or the series' units make it not `best`."""
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
     """By name, whichever apply of "accuracy", "auc", "elpd", "p_loo" and "high_pareto_k"."""
     coverage: dict[str, float] = field(default_factory=dict)

@@ -62,8 +62,9 @@ def shown_leaderboard(record: Record, names: list[str]) -> dict[str, Comparison]
 
 def verdict(record: Record) -> Verdict:
     """Use the combination if it beat the best single model by two standard errors."""
-    single_model = f"Use {record.best!r} alone"
-    if record.best in record.leaderboard and record.leaderboard[record.best].rows < record.rows:
+    best = record.verdict_best or record.best
+    single_model = f"Use {best!r} alone"
+    if best in record.leaderboard and record.leaderboard[best].rows < record.rows:
         single_model += ", where it has a forecast"
     if len({copy for name, copy in record.copies.items() if name not in record.set_aside}) == 1:
         return Verdict(f"{single_model}: there is no other distinct model to combine it with.")

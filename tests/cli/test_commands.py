@@ -171,3 +171,11 @@ def test_a_table_on_standard_input(file):
     text, imported = started("weigh", "-", "--target", "y", "--json", input=file.read_bytes())
     assert gj.Report.from_json(text).weights == gj.weigh(file, target="y").weights
     assert not imported & {"matplotlib", "pandas", "rich"}
+
+
+def test_predict_imports_no_frame_library(file, tmp_path):
+    (tmp_path / "r.json").write_text(gj.weigh(file, target="y", folds=0).to_json())
+    file.write_text(file.read_text().replace("=A", "-"))
+    text, imported = started("predict", tmp_path / "r.json", file)
+    assert rows_of(text)[1]["case"] == "-1"
+    assert not imported & {"matplotlib", "pandas", "polars", "rich"}

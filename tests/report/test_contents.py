@@ -50,6 +50,14 @@ def test_the_order_of_the_sections():
     assert "hindsight" not in str(made_report(single=100.0))
 
 
+@pytest.mark.parametrize(
+    ("sizes", "shown"), [([20, 50], ["20%", "50%"]), (range(10, 99, 10), ["50%", "80%", "90%"])]
+)
+def test_of_many_intervals_the_usual_ones_are_shown(sizes, shown):
+    coverage = tables(made_report(coverage={f"{size}%": 0.5 for size in sizes}))[1]
+    assert list(coverage["held-out outcomes inside"]) == shown
+
+
 def test_details_are_kept_out_of_the_summary():
     report = made_report(eta_unit=200.0)
     for detail in "eta = 0.25 is pinned down", "units of 200", "oracle bound", "best-single":

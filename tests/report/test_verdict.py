@@ -20,6 +20,7 @@ DENSITIES = {"loss": "log", "values": "log-density"}
         ({"ours": 121.0}, "Use 'a' alone", "10% higher RMSE."),
         ({"ours": 100.0, "error": 0.0}, "Use 'a' alone", "exactly as well"),
         ({"ours": 100.001, "error": 0.0}, "Use 'a' alone", "has under 0.01% higher RMSE"),
+        ({"ours": 121.0, "verdict_best": "b"}, "Use 'b' alone", "higher"),
         ({"ours": 1e-9}, "Use the combination", "99.9% lower"),
         ({"loss": "absolute"}, "Use the combination", "19% lower absolute error"),
         ({"loss": "log"}, "Use the combination", "19% lower log loss"),
