@@ -1,5 +1,4 @@
 import gc
-from collections import Counter
 from pathlib import Path
 
 import jax
@@ -20,26 +19,10 @@ install_import_hook(ANNOTATED, "beartype.beartype")
 
 gc.set_threshold(1_000_000)  # Tracing makes many objects and little garbage.
 jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_numpy_dtype_promotion", "strict")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-
-
-def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="run every case of the sampled tests")
-
-
-def pytest_collection_modifyitems(config, items):
-    """Each case of a `sampled` test compiles for seconds, so only every nth runs by default."""
-    if config.getoption("all") or config.getoption("keyword"):
-        return
-    seen, left_out = Counter(), set()
-    for item in items:
-        if mark := item.get_closest_marker("sampled"):
-            if seen[item.function] % mark.kwargs["every"]:
-                left_out.add(item)
-            seen[item.function] += 1
-    config.hook.pytest_deselected(items=list(left_out))
-    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(params=["float32", "float64"])

@@ -28,7 +28,7 @@ def make_inputs(rows, dtype, seed=0):
         rng.uniform(0.2, 1),
         rng.random(rows) + 0.5,
     )
-    return Inputs(*(jnp.asarray(x, dtype) for x in values))
+    return Inputs(*(jax.device_put(np.asarray(x).astype(jnp.dtype(dtype))) for x in values))
 
 
 def _gibbs(risks, beta, logits):
@@ -58,7 +58,30 @@ def _split_prior(x):
 
 
 def _available(x):
-    return (x.table > -0.5) | (jnp.arange(5) == 0)
+    return (x.table > -0.5) | (jnp.arange(5) == 0)[None]
+
+
+def _by_row(x):
+    """Log weights that differ by row."""
+    return x.logits[None] + jnp.sin(x.counts[:, None] * jnp.arange(5, dtype=x.counts.dtype)[None])
+
+
+def _classes(x):
+    """Log probabilities of shape (rows, 5, 2)."""
+    return jnp.stack([x.table, -x.table], -1) / 4 - 1
+
+
+def _routes(x):
+    """Groups that differ by row."""
+    return (GROUPS[None] + (x.counts[:, None] > 1).astype("int32")) % 3
+
+
+def _leniently(textbook):
+    def call(x):
+        with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+            return textbook(x)
+
+    return call
 
 
 CALLS = {
@@ -80,6 +103,12 @@ CALLS = {
         lambda x: gj.group_log_mass(x.table, GROUPS),
         lambda x: jnp.log(jnp.exp(x.table) @ MEMBERS),
     ),
+    "group_log_mass_by_row": (
+        lambda x: gj.group_log_mass(x.table, _routes(x), 3),
+        lambda x: jnp.log(
+            (jnp.exp(x.table)[..., None] * (_routes(x)[..., None] == np.arange(3))).sum(1)
+        ),
+    ),
     "split_prior": (
         lambda x: gj.split_prior(x.table.mean(0)[:3], GROUPS, jnp.exp(x.logits)),
         _split_prior,
@@ -100,10 +129,26 @@ CALLS = {
         lambda x: gj.responsibilities(x.table, log_weights=x.logits),
         lambda x: softmax(x.table + x.logits),
     ),
+    "log_responsibilities": (
+        lambda x: gj.log_responsibilities(x.table, log_weights=_by_row(x)),
+        lambda x: log_softmax(x.table + _by_row(x)),
+    ),
     "decompose": (lambda x: gj.decompose(x.table, log_weights=x.logits), _decompose),
     "mixture_risk": (
         lambda x: gj.mixture_risk(x.table, log_weights=x.logits, row_weights=x.counts),
         lambda x: _mean(_decompose(x)[0], x),
+    ),
+    "mixture_risk_by_row": (
+        lambda x: gj.mixture_risk(x.table, log_weights=_by_row(x), row_weights=x.counts),
+        lambda x: _mean(-logsumexp(x.table + log_softmax(_by_row(x)), -1), x),
+    ),
+    "linear_pool": (
+        lambda x: gj.linear_pool(_classes(x), log_weights=x.logits),
+        lambda x: jnp.log(softmax(x.logits) @ jnp.exp(_classes(x))),
+    ),
+    "log_pool": (
+        lambda x: gj.log_pool(_classes(x), log_weights=x.logits),
+        lambda x: log_softmax(softmax(x.logits) @ _classes(x)),
     ),
     "decompose_risk": (
         lambda x: gj.decompose_risk(x.table, log_weights=x.logits, row_weights=x.counts),
@@ -118,6 +163,7 @@ CALLS = {
         lambda x: (x.table * softmax(jnp.where(_available(x), x.logits, -jnp.inf))).sum(1),
     ),
 }
+CALLS = {name: (ours, _leniently(textbook)) for name, (ours, textbook) in CALLS.items()}
 
 
 def scalar(call):

@@ -1,13 +1,13 @@
 """The textbook formulas in 700-digit arithmetic, with derivatives by finite differences."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import mpmath
 import numpy as np
 
 mp = mpmath.mp.clone()
 mp.dps = 700
-STEP = mp.mpf(10) ** -330
+STEP, SECOND_STEP = mp.mpf(10) ** -330, mp.mpf(10) ** -50
 exp = lru_cache(4096)(mp.exp)
 
 
@@ -64,34 +64,47 @@ def mixture(table, logits):
     return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
 
 
-def _gradients(function, point, names):
-    """Forward differences. At an infinite value or coordinate the gradient is 0 by convention."""
-    point = _numbers(point)
+def _moved(point, direction, step):
+    return [x + step * d for x, d in zip(point, _numbers(direction), strict=True)]
+
+
+def _slopes(function, point, names):
+    """Forward differences. At an infinite value or coordinate the slope is 0 by convention."""
     base = function(point)
-    gradients = {name: np.zeros(len(point)) for name in names}
+    slopes = {name: [0] * len(point) for name in names}
     for j in (j for j, x in enumerate(point) if mp.isfinite(x)):
-        moved = function([x + STEP * (i == j) for i, x in enumerate(point)])
+        moved = function(_moved(point, np.eye(len(point))[j], STEP))
         for name in (name for name in names if mp.isfinite(base[name])):
-            gradients[name][j] = (moved[name] - base[name]) / STEP
-    return gradients
+            slopes[name][j] = (moved[name] - base[name]) / STEP
+    return slopes
 
 
-def gibbs_gradients(risks, beta, logits):
+def _derivatives(function, point, names, direction):
+    """By field, the gradient or, given a direction, its product with the Hessian."""
+    point = _numbers(point)
+    slopes = _slopes(function, point, names)
+    if direction is None:
+        return _floats(slopes)
+    moved = _slopes(function, _moved(point, direction[: len(point)], SECOND_STEP), names)
+    return _floats({k: (np.array(moved[k]) - np.array(slopes[k])) / SECOND_STEP for k in names})
+
+
+def gibbs_derivatives(risks, beta, logits, direction=None):
     """By argument, then by field."""
     names, beta = ("log_partition", "expected_risk", "kl"), mp.mpf(float(beta))
     return {
-        "risks": _gradients(lambda x: _gibbs(x, beta, logits), risks, names),
-        "beta": _gradients(lambda x: _gibbs(risks, x[0], logits), [beta], names),
-        "logits": _gradients(lambda x: _gibbs(risks, beta, x), logits, names),
+        "risks": _derivatives(lambda x: _gibbs(x, beta, logits), risks, names, direction),
+        "beta": _derivatives(lambda x: _gibbs(risks, x[0], logits), [beta], names, direction),
+        "logits": _derivatives(lambda x: _gibbs(risks, beta, x), logits, names, direction),
     }
 
 
-def mixture_gradients(table, logits):
+def mixture_derivatives(table, logits, direction=None):
     """By argument, then by field, with a row for each row of the table."""
     names = ("log_loss", "expected_loss", "kl")
     rows = {
-        "table": [_gradients(lambda x: _mixture(x, logits), row, names) for row in table],
-        "logits": [_gradients(lambda x, r=r: _mixture(r, x), logits, names) for r in table],
+        "table": [_derivatives(lambda x: _mixture(x, logits), r, names, direction) for r in table],
+        "logits": [_derivatives(partial(_mixture, r), logits, names, direction) for r in table],
     }
     return {
         argument: {name: np.stack([row[name] for row in found]) for name in names}

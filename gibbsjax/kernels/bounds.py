@@ -5,20 +5,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from gibbsjax.kernels.formulas import INF, finite_or_zero, largest
-from gibbsjax.kernels.groups import checked_groups, log_sums, means
+from gibbsjax.kernels.groups import checked_groups, log_sums, means, valid_groups
+from gibbsjax.kernels.softmax import INF, largest, log_softmax
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.arrays import namespace
 from gibbsjax.kernels.support.shapes import (
     BatchOfCandidates,
     CandidateResult,
     GroupResult,
-    PerCandidate,
     PerProblem,
 )
-from gibbsjax.kernels.tilt import normalise
 from gibbsjax.kernels.weights import checked_problem, inverse_temperature
 
 
@@ -28,7 +26,7 @@ def oracle_bound(
     *,
     n: PerProblem,
     prior_logits: BatchOfCandidates | None = None,
-    groups: PerCandidate | None = None,
+    groups: BatchOfCandidates | None = None,
     num_groups: int | None = None,
 ) -> CandidateResult | GroupResult:
     """Upper bounds on the `expected_risk` of `gibbs`: R_G + log(1 / prior(G)) / (eta n).
@@ -45,14 +43,16 @@ def oracle_bound(
         [0.2405 0.5099]
     """
     risks, eta, n, logits = checked_problem(risks, eta, n, prior_logits)
-    return _oracle_bound(risks, eta, n, logits, *_optional_groups(groups, risks, num_groups))
+    return _oracle_bound(
+        risks, eta, n, logits, *_optional_groups(groups, num_groups, risks, logits)
+    )
 
 
 def mixture_bound(
     risks: BatchOfCandidates,
     *,
     log_weights: BatchOfCandidates,
-    groups: PerCandidate | None = None,
+    groups: BatchOfCandidates | None = None,
     num_groups: int | None = None,
 ) -> CandidateResult | GroupResult:
     """Upper bounds on the log-loss risk of a mixture: R_G + log(1 / w(G)).
@@ -64,7 +64,7 @@ def mixture_bound(
     Args:
         risks: The components' mean log losses, of shape (..., M).
         log_weights: The mixture's log weights, of shape (..., M), not necessarily normalised.
-        groups: Each component's group, an integer from 0, of shape (M,).
+        groups: Each component's group, an integer from 0, of shape (..., M).
         num_groups: G. It may be left out unless `groups` is traced.
 
     Examples:
@@ -78,12 +78,16 @@ def mixture_bound(
     inputs.check_batches(risks=losses.shape[:-1], log_weights=logits.shape[:-1])
     checks.LOGIT.check("log_weights", logits)
     checks.RISK.check("risks", losses, logits)
-    return _mixture_bound(losses, logits, *_optional_groups(groups, losses, num_groups))
+    return _mixture_bound(losses, logits, *_optional_groups(groups, num_groups, losses, logits))
 
 
-def _optional_groups(groups: Any, risks: Any, num_groups: Any) -> tuple[Any, int]:
+def _optional_groups(groups: Any, num_groups: Any, risks: Any, logits: Any) -> tuple[Any, int]:
     if groups is not None:
-        return checked_groups(groups, risks.shape[-1], num_groups)
+        groups, num_groups = checked_groups(groups, risks.shape[-1], num_groups)
+        inputs.check_batches(
+            risks=risks.shape[:-1], logits=logits.shape[:-1], groups=groups.shape[:-1]
+        )
+        return groups, num_groups
     if num_groups is not None:
         raise ValueError("num_groups was given without groups")
     return None, 0
@@ -98,21 +102,34 @@ def _oracle_bound(
 
 @partial(jax.jit, static_argnums=3)
 def _mixture_bound(risks: Array, logits: Array, groups: Array | None, num_groups: int) -> Array:
-    beta = checks.spoil(jnp.ones((), risks.dtype), checks.LOGIT.holds(logits).all(-1))
+    beta = checks.nan_unless(jnp.ones((), risks.dtype), checks.LOGIT.holds(logits).all(-1))
     return _bound(risks, beta, logits, groups, num_groups)
 
 
 def _bound(
     risks: Array, beta: Array, logits: Array, groups: Array | None, num_groups: int
 ) -> Array:
-    beta = beta[..., None]
+    operands = (risks, beta[..., None], logits, *([] if groups is None else [groups]))
+    risks, beta, logits, *grouping = inputs.same_rank(*operands)
     valid = checks.RISK.holds(risks, logits).all(-1, keepdims=True) & ~jnp.isnan(beta)
-    if groups is not None:
-        logits = logits - lax.stop_gradient(finite_or_zero(largest(logits, -1)))
-        risks = means(risks, logits, groups, num_groups)
-        logits = log_sums(logits, groups, num_groups)
+    if grouping:
+        valid &= valid_groups(*grouping, num_groups)
+        logits = logits - largest(logits)
+        risks, logits = (
+            means(risks, logits, *grouping, num_groups),
+            log_sums(logits, *grouping, num_groups),
+        )
+    log_masses = _log_masses(jnp.where(logits < INF, logits, 0))
+    bounds = penalised_risks(risks, log_masses, jnp.where(jnp.isnan(beta), 1, beta))
+    return checks.nan_unless(bounds, valid)
 
-    return checks.spoil(penalised_risks(risks, normalise(logits), beta), valid)
+
+def _log_masses(logits: Array) -> Array:
+    """`log_softmax`, with a mass near 1 taken from the others, since beta may magnify its log."""
+    log_masses = log_softmax(logits)
+    is_most = log_masses > -0.25  # Over three quarters, so only one can be.
+    others = jnp.exp(jnp.where(is_most, -INF, log_masses)).sum(-1, keepdims=True)
+    return jnp.where(is_most, jnp.log1p(-jnp.minimum(others, 0.5)), log_masses)
 
 
 def penalised_risks(risks: Any, log_masses: Any, beta: Any) -> Any:
@@ -124,7 +141,7 @@ def penalised_risks(risks: Any, log_masses: Any, beta: Any) -> Any:
     absent = log_masses == -INF
     # Asked of the others, because a penalty too small for the float type is still not 0.
     has_rivals = (~absent).sum(-1, keepdims=True) > 1
-    infinite = absent | (risks == INF) | ((beta == 0) & has_rivals)
+    infinite = absent | ((beta == 0) & has_rivals)
     unpenalised = infinite | (beta == 0) | (beta == INF)
     penalty = xp.where(unpenalised, 0, -log_masses) / xp.where(unpenalised, 1, beta)
-    return xp.where(infinite, INF, risks + penalty)
+    return xp.where(infinite | (risks == INF), INF, risks + penalty)

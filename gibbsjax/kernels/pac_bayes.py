@@ -5,16 +5,15 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
-from gibbsjax.kernels.formulas import INF
+from gibbsjax.kernels.softmax import INF, log_softmax
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.shapes import PerCandidate, Scalar
-from gibbsjax.kernels.tilt import normalise
 
-# From its starting point, Newton's method at worst halves the error until it is close.
-NEWTON_STEPS = 40
+# Newton's method starts within a factor of 2 of the root, and then doubles its digits each step.
+NEWTON_STEPS = {"float32": 4, "float64": 6}
 
 _CONFIDENCE = checks.Rule("be above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
 _BOUNDED_RISK = checks.Rule(
@@ -87,13 +86,17 @@ def valid_bound(risks: Array, n: Array, delta: Array, log_weights: Array) -> Arr
 def bound(risks: Array, n: Array, delta: Array, logits: Array, log_weights: Array) -> Array:
     """`pac_bayes_bound`, on arguments that have been checked."""
     valid = valid_bound(risks, n, delta, log_weights) & checks.valid_logits(logits)
+    # Ordinary numbers stand in for those of an invalid problem, so that its derivatives are 0.
+    risks, n, delta, logits, log_weights = (
+        jnp.where(valid, x, 1) for x in (risks, n, delta, logits, log_weights)
+    )
     absent, unexpected = log_weights == -INF, logits == -INF
-    log_weights, logits = normalise(log_weights), normalise(logits)
+    log_weights, logits = log_softmax(log_weights), log_softmax(logits)
     weights = jnp.exp(log_weights)
     risk = (weights * jnp.where(absent, 0, risks)).sum()
     kl = (weights * jnp.where(absent | unexpected, 0, log_weights - logits)).sum()
     upper = jnp.where((unexpected & ~absent).any(), 1, inverted_kl(risk, kl, n, delta))
-    return checks.spoil(upper, valid)
+    return checks.nan_unless(upper, valid)
 
 
 def inverted_kl(risk: Array, kl: Array, n: Array, delta: Array) -> Array:
@@ -118,12 +121,18 @@ def _log_shrinkage(q: Array, budget: Array) -> Array:
     """
     q = jnp.maximum(q, jnp.finfo(q.dtype).tiny)
 
-    def step(_: Array, t: Array) -> Array:
+    # Upper bounds on t, which are close for a small q, a large q and a large budget in turn.
+    margin = jnp.sqrt(2 * q * budget) + 2 * budget
+    scaled = budget / (1 - q)
+    t = jnp.minimum(
+        -jnp.log1p(-jnp.minimum(margin / (1 - q), 1)),
+        jnp.minimum(scaled + jnp.sqrt(2 * scaled), scaled - q * jnp.log(q) / (1 - q)),
+    )
+    for _ in range(NEWTON_STEPS[q.dtype.name]):
         d = _margin(q, t)
         excess = (1 - q) * t - q * jnp.log1p(d / q) - budget
-        return t - jnp.maximum(excess, 0) * (q + d) / d
-
-    return lax.fori_loop(0, NEWTON_STEPS, step, (budget - q * jnp.log(q)) / (1 - q))
+        t -= jnp.maximum(excess, 0) * (q + d) / d
+    return t
 
 
 @_log_shrinkage.defjvp

@@ -1,21 +1,23 @@
 """From weights to predictions: their mean, a random one, or a number of draws from each."""
 
-import math
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.core import Tracer
 from jaxtyping import Float, Int, Shaped
 
-from gibbsjax.kernels.formulas import INF, finite_or_zero, largest, softmax_parts
+from gibbsjax.kernels.softmax import INF, softmax
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.arrays import namespace
-from gibbsjax.kernels.support.rows import Job, map_rows
+from gibbsjax.kernels.support.blocks import by_rows, map_blocks
+from gibbsjax.kernels.support.products import product_or
 from gibbsjax.kernels.support.shapes import PerCandidate, Predictions, Scalar, Table
-from gibbsjax.kernels.support.transforms import differentiated_as, unless_spoilt
-from gibbsjax.kernels.support.tuning import SMALL_TABLE_CELLS, product
+from gibbsjax.kernels.support.transforms import differentiated_as
 
 _DRAWS = checks.Rule(f"be from 0 to {2**31 - 1}", lambda x: (x >= 0) & (x <= 2**31 - 1))
 
@@ -50,15 +52,13 @@ def predict(
     inputs.check_shape("log_weights", logits, (count,), (rows, count), meaning=meaning)
     if available is None:
         return _predict(predictions, logits, None)
-    flags = inputs.as_array("available", available)
+    flags = inputs.as_mask("available", available)
     inputs.check_shape("available", flags, (rows, count), meaning="one for each prediction")
-    if flags.dtype != bool:
-        raise TypeError(f"available must hold booleans, but has type {flags.dtype}")
     return _predict(predictions, logits, flags)
 
 
 def sample_predictions(
-    key: Array, predictions: Predictions, *, log_weights: PerCandidate
+    key: Array, predictions: Predictions, *, log_weights: PerCandidate | Table
 ) -> Shaped[Array, "n *outcome"]:
     """The randomised predictor: on each row, the prediction of one candidate drawn by weight.
 
@@ -67,7 +67,7 @@ def sample_predictions(
     Args:
         key: A JAX random key.
         predictions: Of shape (n, M, ...).
-        log_weights: Of shape (M,), not necessarily normalised.
+        log_weights: Of shape (M,) or (n, M), not necessarily normalised.
 
     Examples:
         >>> labels = [[3, 7], [4, 8]]
@@ -79,11 +79,13 @@ def sample_predictions(
         table = inputs.as_floats("predictions", table, inputs.float_type(predictions))
     else:
         table = inputs.as_integers("predictions", table)
-    _, count = inputs.prediction_shape(table)
-    return _sample(key, table, _checked_distribution(log_weights, count))
+    rows, count = inputs.prediction_shape(table)
+    return _sample(key, table, _checked_distribution(log_weights, (count,), (rows, count)))
 
 
-def allocate_draws(total: Scalar, *, log_weights: PerCandidate) -> Int[Array, " M"]:
+def allocate_draws(
+    total: Scalar, *, log_weights: PerCandidate | Mapping[Any, Any]
+) -> Int[Array, " M"] | dict[Any, Any]:
     """Whole numbers of draws in proportion to the weights, which sum to `total`.
 
     Each candidate gets the whole part of its share, and what is left goes to the largest
@@ -92,80 +94,77 @@ def allocate_draws(total: Scalar, *, log_weights: PerCandidate) -> Int[Array, " 
 
     Args:
         total: An integer from 0 to 2**31 - 1.
-        log_weights: Of shape (M,), not necessarily normalised.
+        log_weights: Of shape (M,), not necessarily normalised. A dict of them, such as a report's
+            `log_weights`, gives a dict of counts.
 
     Examples:
         >>> print(allocate_draws(10, log_weights=jnp.log(jnp.array([0.56, 0.37, 0.07]))))
         [5 4 1]
+        >>> allocate_draws(4, log_weights={"forest": -0.3, "boost": -1.4})
+        {'forest': 3, 'boost': 1}
     """
+    if isinstance(log_weights, Mapping):
+        counts: Any = allocate_draws(total, log_weights=list(log_weights.values()))
+        return dict(
+            zip(log_weights, counts if isinstance(counts, Tracer) else counts.tolist(), strict=True)
+        )
     draws = inputs.as_array("total", total)
     inputs.check_shape("total", draws, (), meaning="a scalar")
     if draws.dtype.kind not in "iu":
         raise TypeError(f"total must be an integer, but has type {draws.dtype}")
     _DRAWS.check("total", draws)
-    return _allocate(inputs.as_integers("total", draws), _checked_distribution(log_weights, None))
+    return _allocate(inputs.as_integers("total", draws), _checked_distribution(log_weights))
 
 
-def _checked_distribution(log_weights: Any, count: int | None) -> Array | np.ndarray:
+def _checked_distribution(log_weights: Any, *shapes: tuple) -> Array | np.ndarray:
     logits = inputs.as_floats("log_weights", log_weights, inputs.float_type(log_weights))
-    count = count or inputs.candidates("log_weights", logits)
-    inputs.check_shape("log_weights", logits, (count,), meaning="one for each candidate")
+    shapes = shapes or ((inputs.candidates("log_weights", logits),),)
+    inputs.check_shape("log_weights", logits, *shapes, meaning="one for each candidate")
     checks.check_logits("log_weights", logits)
     return logits
 
 
 def _weighted_mean(
-    predictions: Array, logits: Array, available: Array | None = None, *, axis: int
+    predictions: Array, logits: Array, available: Array | None = None, axis: int = 1
 ) -> Array:
-    """`predictions` has one axis more than the others: its outcomes, after the candidates."""
     if available is not None:
         logits = jnp.where(available, logits, -INF)
-    absent = logits == -INF
-    masses = jnp.exp(logits - lax.stop_gradient(finite_or_zero(largest(logits, axis))))
-    mass = masses.sum(axis, keepdims=True)
-    read = jnp.where(jnp.expand_dims(absent, axis + 1), 0, predictions)
-    sums = (jnp.expand_dims(masses, axis + 1) * read).sum(axis)
-    return jnp.where(mass == 0, jnp.nan, sums / jnp.where(mass == 0, 1, mass))
-
-
-def _plain_predict(predictions: Array, logits: Array, available: Array | None) -> Array:
-    outcomes = predictions.reshape(*predictions.shape[:2], math.prod(predictions.shape[2:]))
-    mean = _weighted_mean(outcomes, jnp.atleast_2d(logits), available, axis=1)
-    return mean.reshape(len(predictions), *predictions.shape[2:])
+    terms = softmax(logits, axis) * jnp.where(logits == -INF, 0, predictions)
+    return checks.nan_unless(terms.sum(axis, keepdims=True), logits.max(axis, keepdims=True) > -INF)
 
 
 @jax.jit
-@differentiated_as(_plain_predict)
 def _predict(predictions: Array, logits: Array, available: Array | None) -> Array:
-    rows, count, *outcome = predictions.shape
+    def masked(predictions: Array, logits: Array) -> Array:
+        tables = [jnp.atleast_2d(logits), *([] if available is None else [available])]
+        if predictions.ndim == 2:
+            return by_rows(_weighted_mean, predictions, *tables)[:, 0]
+        tables = [lax.expand_dims(x, range(2, predictions.ndim)) for x in tables]
+        blocked = differentiated_as(_weighted_mean)(partial(map_blocks, _weighted_mean))
+        return blocked(predictions, *tables)[:, 0]
 
-    def block(flat: Array, *others: Array, axis: int) -> Array:
-        shape = (len(flat), count, -1) if axis else (count, -1, flat.shape[1])
-        return _weighted_mean(flat.reshape(shape), *others, axis=axis)
+    def by_product(predictions: Array, logits: Array) -> Array:
+        weights = checks.nan_unless(softmax(logits), logits.max() > -INF)
+        return jnp.einsum("nm...,m->n...", predictions, weights)
 
-    def by_blocks() -> Array:
-        if predictions.size < SMALL_TABLE_CELLS:
-            return _plain_predict(predictions, logits, available)
-        masks = () if available is None else (available,)
-        # The compiler of JAX 0.10 can sum a transposed block with three axes wrongly.
-        job = Job(block, transpose=False if outcome else None)
-        mean = map_rows(job, predictions.reshape(rows, -1), jnp.atleast_2d(logits), *masks)
-        return mean.reshape(rows, *outcome)
-
-    if available is not None or logits.ndim > 1 or predictions.size < SMALL_TABLE_CELLS:
-        return by_blocks()
-    return unless_spoilt(product("nm...,m->n...", predictions, jax.nn.softmax(logits)), by_blocks)
+    if available is not None or logits.ndim > 1:
+        return masked(predictions, logits)
+    return product_or(masked, by_product, predictions, logits)
 
 
 @jax.jit
 def _sample(key: Array, predictions: Array, logits: Array) -> Array:
     rows, count = predictions.shape[:2]
-    weights = softmax_parts(lax.stop_gradient(logits), 0)[0]
+    weights = softmax(lax.stop_gradient(logits))
     # Rounding in a parallel sum could otherwise leave a sliver to a candidate without weight.
-    cumulative = lax.cummax(jnp.where(weights > 0, weights.cumsum(), 0))
-    levels = cumulative[-1] * (1 - jax.random.uniform(key, (rows,), weights.dtype))
+    cumulative = lax.cummax(jnp.where(weights > 0, weights.cumsum(-1), 0), weights.ndim - 1)
+    levels = cumulative[..., -1] * (1 - jax.random.uniform(key, (rows,), weights.dtype))
+    if logits.ndim == 1:
+        chosen = jnp.searchsorted(cumulative, levels, method="scan_unrolled")
+    else:
+        chosen = (cumulative < levels[:, None]).sum(1)
     # An index out of range is filled with NaN, or with an extreme value for integers.
-    chosen = jnp.where(checks.valid_logits(logits), jnp.searchsorted(cumulative, levels), count)
+    chosen = jnp.where(checks.valid_logits(logits), chosen, count)
     chosen = jnp.expand_dims(chosen, range(1, predictions.ndim))
     return jnp.take_along_axis(predictions, chosen, axis=1, mode="fill")[:, 0]
 
@@ -187,5 +186,5 @@ def draw_counts(total: Any, weights: Any) -> Any:
 @jax.jit
 def _allocate(total: Array, logits: Array) -> Array:
     total = total.astype(int)
-    counts = draw_counts(total, softmax_parts(lax.stop_gradient(logits), 0)[0])
+    counts = draw_counts(total, softmax(lax.stop_gradient(logits)))
     return jnp.where(_DRAWS.holds(total) & checks.valid_logits(logits), counts, -1)

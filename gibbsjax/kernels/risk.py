@@ -1,4 +1,4 @@
-"""The mean log loss of a mixture over a table: the objective that optimisers call."""
+"""The log loss of a mixture: on each row, and its mean, which is the objective of optimisers."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,152 +6,202 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels import formulas, shortcuts
-from gibbsjax.kernels.formulas import INF, largest
-from gibbsjax.kernels.mixture import Decomposition, decomposition
+from gibbsjax.kernels.softmax import INF, largest, log_softmax, log_sum_exp, softmax
 from gibbsjax.kernels.support import checks, inputs
-from gibbsjax.kernels.support.rows import Job, sum_rows
-from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Table
-from gibbsjax.kernels.support.transforms import (
-    differentiated_as,
-    in_any_member,
-    is_perturbed,
-    tangent_of,
-)
-from gibbsjax.kernels.tilt import tilt_densities
+from gibbsjax.kernels.support.blocks import by_rows, flattens_freely, tiled
+from gibbsjax.kernels.support.shapes import BatchOfCandidates, PerProblem, ProblemResult
+from gibbsjax.kernels.support.transforms import differentiated_as, is_perturbed, jvp_of
+from gibbsjax.kernels.sweep import sum_table
+
+
+def mixture_log_loss(
+    log_densities: BatchOfCandidates, *, log_weights: BatchOfCandidates
+) -> ProblemResult:
+    """The loss of the mixture on each row: -log sum_j w_j f_j.
+
+    A row that no component with weight can produce has loss +inf and gradient 0. The loss may
+    carry an absolute error of a few rounding units. `decompose` resolves one that is nearer 0.
+
+    Args:
+        log_densities: log f, of shape (..., M).
+        log_weights: log w, of shape (..., M), not necessarily normalised. They may differ by
+            row. Where one is -inf, the density is never read.
+
+    Examples:
+        >>> print(f"{mixture_log_loss(jnp.log(jnp.array([0.2, 0.6])), log_weights=[0, 0]):.4f}")
+        0.9163
+    """
+    return _log_loss(*checked_mixture(log_densities, log_weights))
 
 
 def mixture_risk(
-    log_densities: Table, *, log_weights: PerCandidate, row_weights: PerRow | None = None
+    log_densities: BatchOfCandidates,
+    *,
+    log_weights: BatchOfCandidates,
+    row_weights: PerProblem | None = None,
 ) -> Float[Array, ""]:
-    """The mean over rows of `mixture_log_loss`.
+    """The mean of `mixture_log_loss` over all leading axes.
 
-    The value and its gradient in the log weights come from one pass over the table, and under
-    `jax.vmap` over the log weights that pass is a matrix product. In exchange they may carry an
-    absolute error of a few rounding units. A row that no component with weight can produce
-    makes the risk +inf, and adds nothing to the gradient.
+    If the rows share their log weights, the value and its gradient in them come from one pass
+    over the table, and under `jax.vmap` over the log weights that pass is a matrix product. A row
+    that no component with weight can produce makes the risk +inf, and adds nothing to the gradient.
 
     Args:
-        log_densities: Of shape (n, M).
-        log_weights: Of shape (M,), not necessarily normalised.
-        row_weights: How many times each row counts, of shape (n,). A row of weight 0 is never
-            read.
+        log_densities: Of shape (..., M), such as (n, M) or (batch, time, M).
+        log_weights: Of shape (..., M), not necessarily normalised.
+        row_weights: How many times each row counts, of shape (...). Booleans serve as a mask. A
+            row of weight 0 is never read.
 
     Examples:
         >>> table = jnp.log(jnp.array([[0.8, 0.2], [0.8, 0.2], [0.2, 0.8]]))
         >>> print(f"{mixture_risk(table, log_weights=jnp.log(jnp.array([7, 2]))):.4f}")
         0.6365
     """
-    return _mixture_risk(*_checked(log_densities, log_weights, row_weights))
+    return _mixture_risk(*checked_mean(log_densities, log_weights, row_weights))
 
 
-def decompose_risk(
-    log_densities: Table, *, log_weights: PerCandidate, row_weights: PerRow | None = None
-) -> Decomposition:
-    """The means over rows of the three parts of `decompose`.
-
-    The arguments are those of `mixture_risk`.
-
-    Examples:
-        >>> table = jnp.log(jnp.array([[0.8, 0.2], [0.8, 0.2], [0.2, 0.8]]))
-        >>> print("{:.4f} = {:.4f} + {:.4f}".format(*decompose_risk(table, log_weights=[0, 0])))
-        0.6931 = 0.5004 + 0.1927
-    """
-    return _decompose_risk(*_checked(log_densities, log_weights, row_weights))
-
-
-def _checked(log_densities: Any, log_weights: Any, row_weights: Any) -> tuple[Any, Any, Any]:
+def checked_mixture(log_densities: Any, log_weights: Any) -> tuple[Any, Any]:
+    """The arguments of `mixture_log_loss`, converted and validated."""
     dtype = inputs.float_type(log_densities, log_weights)
     log_densities = inputs.as_floats("log_densities", log_densities, dtype)
     log_weights = inputs.as_floats("log_weights", log_weights, dtype)
-    rows, count = inputs.table_shape("log_densities", log_densities)
-    inputs.check_shape("log_weights", log_weights, (count,), meaning="one for each candidate")
-    return log_densities, log_weights, checks.checked_row_weights(row_weights, rows, dtype)
+    count = inputs.candidates("log_densities", log_densities)
+    inputs.check_candidates("log_weights", log_weights, count)
+    inputs.check_batches(log_densities=log_densities.shape[:-1], log_weights=log_weights.shape[:-1])
+    return log_densities, log_weights
 
 
-def _counted_rows(table: Array, row_weights: Array | None) -> Array:
-    return table if row_weights is None else jnp.where(row_weights[:, None] == 0, 0, table)
+def checked_mean(log_densities: Any, log_weights: Any, row_weights: Any) -> tuple[Any, Any, Any]:
+    """The arguments of `mixture_risk`, converted and validated."""
+    log_densities, log_weights = checked_mixture(log_densities, log_weights)
+    rows = jnp.broadcast_shapes(log_densities.shape[:-1], log_weights.shape[:-1])
+    if 0 in rows:
+        raise ValueError(f"log_densities must have a row to average, got {log_densities.shape}")
+    if row_weights is not None:
+        row_weights = inputs.as_floats("row_weights", row_weights, log_densities.dtype)
+        inputs.check_broadcasts("row_weights", row_weights, rows, meaning="one for each row")
+        checks.check_row_weights(row_weights)
+    return log_densities, log_weights, row_weights
 
 
-def _mean(values: Array, row_weights: Array | None) -> Array:
-    """The weighted mean over axis 0. An infinite value does not spoil the gradient."""
-    if row_weights is None:
-        return values.mean(0)
-    counts = jnp.expand_dims(checks.counted(row_weights), range(1, values.ndim))
-    finite_part = (counts * jnp.where(values == INF, 0, values)).sum(0)
-    infinite_part = jnp.where(((counts != 0) & (values == INF)).any(0), INF, 0)
-    return finite_part / checks.row_count(values, counts.ravel()) + infinite_part
+# The formula, on each row.
+
+
+def joint_scores(log_densities: Array, log_weights: Array, axis: int) -> tuple[Array, Array]:
+    """log(w f) less a level for each row, and that level. The log weights must be 0 or less.
+
+    The level is taken from the densities first, since a log weight would lose its digits if it
+    were added to a log density of -1,000.
+    """
+    log_densities = jnp.where(log_weights == -INF, -INF, log_densities)
+    level = largest(log_densities + log_weights, axis)
+    return (log_densities - level) + log_weights, level
+
+
+def row_losses(log_densities: Array, log_weights: Array, axis: int) -> Array:
+    """-log sum_j w_j f_j, with the axis kept."""
+    log_weights = log_weights - largest(log_weights, axis)
+    scores, level = joint_scores(log_densities, log_weights, axis)
+    log_mixture = level + log_sum_exp(scores, axis)
+    losses = log_sum_exp(log_weights, axis) - log_mixture
+    # An impossible or NaN row sends no gradient to the weights through their normalisation.
+    return jnp.where(log_mixture > -INF, losses, lax.stop_gradient(-log_mixture))
 
 
 @jax.jit
-def _decompose_risk(table: Array, log_weights: Array, row_weights: Array | None) -> Decomposition:
-    parts = decomposition(_counted_rows(table, row_weights), log_weights)
-    return Decomposition(*(_mean(part, row_weights) for part in parts))
+def _log_loss(log_densities: Array, log_weights: Array) -> Array:
+    return by_rows(row_losses, log_densities, log_weights)[..., 0]
 
 
-def _plain_mean(field: str, table: Array, log_weights: Array, row_weights: Array | None) -> Array:
-    (by_row,) = tilt_densities((field,), _counted_rows(table, row_weights), log_weights)
-    return _mean(by_row, row_weights)
+# Its mean.
+
+
+def mean_over_rows(values: Array, row_weights: Array | None) -> Array:
+    """The weighted mean. An infinite value adds nothing to its gradient, and a NaN zeroes it."""
+    counts = jnp.ones((), values.dtype) if row_weights is None else row_weights
+    shares, valid = checks.as_shares(jnp.broadcast_to(counts, values.shape))
+    values = jnp.where(shares > 0, values, 0)
+    finite = jnp.isfinite(values)
+    rest = lax.stop_gradient(jnp.where(finite, 0, values)).sum()
+    mean = (shares * jnp.where(finite, values, 0)).sum() + rest
+    return checks.nan_unless(mean, valid & ~jnp.isnan(rest))
+
+
+def _mean_loss(log_densities: Array, log_weights: Array, row_weights: Array | None) -> Array:
+    return mean_over_rows(_log_loss(log_densities, log_weights), row_weights)
+
+
+@jax.jit
+def _mixture_risk(log_densities: Array, log_weights: Array, row_weights: Array | None) -> Array:
+    count = log_weights.shape[-1]
+    if log_weights.size != count or not flattens_freely(log_densities):
+        return _mean_loss(log_densities, log_weights, row_weights)
+    if row_weights is not None:
+        rows = jnp.broadcast_shapes(log_densities.shape[:-1], row_weights.shape)
+        row_weights = jnp.broadcast_to(row_weights, rows).ravel()
+    return _shared_risk(log_densities.reshape(-1, count), log_weights.ravel(), row_weights)
+
+
+# The same mean in one pass, for a table whose rows share their weights.
 
 
 @jax.custom_jvp
-def _risk(table: Array, log_weights: Array, row_weights: Array | None) -> Array:
+def _shared_risk(table: Array, log_weights: Array, row_weights: Array | None) -> Array:
     return _one_pass(table, log_weights, row_weights, with_gradient=False)[0]
 
 
-@differentiated_as(lambda *args: (_plain_mean("log_loss", *args), -_plain_mean("excess", *args)))
+@partial(_shared_risk.defjvp, symbolic_zeros=True)
+def _shared_risk_jvp(primals: Sequence, tangents: Sequence) -> tuple[Array, Any]:
+    d_table, d_log_weights, d_row_weights = tangents
+    if is_perturbed(d_table) or is_perturbed(d_row_weights):
+        return jvp_of(_mean_loss, primals, tangents)
+    risk, gradient = _risk_and_gradient(*primals)
+    return risk, (gradient * jnp.where(primals[1] > -INF, d_log_weights, 0)).sum()
+
+
+@differentiated_as(jax.value_and_grad(_mean_loss, argnums=1))
 def _risk_and_gradient(table: Array, log_weights: Array, row_weights: Array | None) -> tuple:
     return _one_pass(table, log_weights, row_weights, with_gradient=True)
 
 
-@partial(_risk.defjvp, symbolic_zeros=True)
-def _risk_jvp(primals: Sequence, tangents: Sequence) -> tuple[Array, Any]:
-    d_table, d_log_weights, d_row_weights = tangents
-    if is_perturbed(d_log_weights):
-        risk, gradient = _risk_and_gradient(*primals)
-        d_risk = (gradient * jnp.where(primals[1] == -INF, 0, d_log_weights)).sum()
-    else:
-        risk, d_risk = _risk(*primals), 0
-    if is_perturbed(d_table) or is_perturbed(d_row_weights):
-        by_rows = (d_table, None, d_row_weights)
-        d_risk += tangent_of(partial(_plain_mean, "log_loss"), primals, by_rows)
-    return risk, d_risk
-
-
-_mixture_risk = jax.jit(_risk)
-
-
 def _one_pass(
     table: Array, log_weights: Array, row_weights: Array | None, *, with_gradient: bool
-) -> tuple[Array, ...]:
-    """The risk and, if asked, its gradient in the log weights."""
-    outputs = 2 if with_gradient else 1
+) -> tuple[Array, Array]:
+    shares, valid = (None, None) if row_weights is None else checks.as_shares(row_weights)
+    sums = sum_table(partial(_block_sums, with_gradient), table, log_softmax(log_weights), shares)
+    rows = jnp.asarray(table.shape[0] if shares is None else 1, table.dtype)
+    risk, gradient = sums[0] / rows, sums[1] / rows
+    risk = jnp.where(log_weights.max() == -INF, INF, risk)
+    risk = risk if valid is None else checks.nan_unless(risk, valid)
+    return risk, jnp.where(risk > -INF, gradient, 0)
 
-    def exact(
-        table: Array, log_weights: Array, _: Array, n: Array, counts: Array, axis: int
-    ) -> tuple:
-        tilted = formulas.tilt(-table, jnp.ones((), table.dtype), log_weights, axis)
-        by_row = (tilted.log_loss, -tilted.excess)[:outputs]
-        return tuple(jnp.where(counts == 0, 0, x * counts).sum(0) / n[0] for x in by_row)
 
-    def shortcut(
-        shifted: bool, table: Array, _: Array, weights: Array, n: Array, counts: Array, axis: int
-    ) -> tuple[tuple, Array]:
-        shift = 0.0
-        if shifted:
-            # The same mask for every member of a batch keeps their products one matrix product.
-            table = jnp.where(in_any_member(weights != 0), table, -INF)
-            shift = largest(table, axis)
-        *sums, trusted = shortcuts.risk(table, shift, weights[0], counts[:, 0] / n[0])
-        return tuple(sums[:outputs]), trusted
-
-    weights = shortcuts.floored_weights(log_weights)
-    n = checks.row_count(table, row_weights).reshape(1, 1)
-    job = Job(exact, partial(shortcut, False), partial(shortcut, True), transpose=False)
-    risk, *gradient = sum_rows(
-        job, table, log_weights[None], weights[None], n, row_weights=row_weights
+def _block_sums(
+    with_gradient: bool, table: Array, log_weights: Array, counts: Array
+) -> tuple[Array, Array]:
+    """Weighted sums of the losses and of their gradients w - r, for normalised log w[1, M]."""
+    places = jnp.arange(log_weights.shape[1])[None]
+    is_leader = places == log_weights.argmax()
+    leader_limit = jnp.where(is_leader, INF, jnp.zeros_like(log_weights))
+    (table, log_weights, counts, leader_limit), axis = tiled(
+        table, log_weights, counts, leader_limit
     )
-    return risk[0], *gradient
+    rows = 3 - axis
+
+    scores, level = joint_scores(jnp.where(counts == 0, 0, table), log_weights, axis)
+    log_total = log_sum_exp(scores, axis)
+    losses = -counts * (level + log_total)
+    if not with_gradient:
+        risk = lax.optimization_barrier(losses.sum(rows)).sum()
+        return risk, jnp.zeros_like(risk, shape=is_leader.size)
+    possible = jnp.sign(jnp.exp(log_total))
+    gradients = counts * (possible * jnp.exp(log_weights) - softmax(scores, axis))
+    # XLA passes over the block once for each result. The gradient sums to 0, so one of its
+    # entries is spare: the loss is added to the leader's, and both come from a single pass.
+    both = gradients + jnp.minimum(jnp.maximum(losses, -leader_limit), leader_limit)
+    sums = lax.optimization_barrier(both.sum(rows)).sum(0)
+    others = jnp.where(is_leader[0], 0, sums)
+    return sums.sum(), jnp.where(is_leader[0], -others.sum(), others)

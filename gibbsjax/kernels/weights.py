@@ -6,9 +6,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gibbsjax.kernels.formulas import INF, finite_or_zero, leading_risk
+from gibbsjax.kernels.posterior import leading_risk, posterior
+from gibbsjax.kernels.softmax import INF
 from gibbsjax.kernels.support import checks, inputs
-from gibbsjax.kernels.support.rows import Job, sum_rows, weighted_sum
+from gibbsjax.kernels.support.blocks import by_rows, sum_blocks, tiled
 from gibbsjax.kernels.support.shapes import (
     BatchOfCandidates,
     CandidateResult,
@@ -20,7 +21,6 @@ from gibbsjax.kernels.support.shapes import (
     Table,
 )
 from gibbsjax.kernels.support.transforms import differentiated_as, in_any_member
-from gibbsjax.kernels.tilt import tilt_risks
 
 
 class Gibbs(NamedTuple):
@@ -132,8 +132,10 @@ def checked_problem(risks: Any, eta: Any, n: Any, prior_logits: Any) -> tuple[An
 
 def inverse_temperature(eta: Array, n: Array, logits: Array) -> Array:
     """eta * n, or NaN if these or the prior are not valid."""
-    valid = checks.TEMPERATURE.holds(eta) & checks.POSITIVE.holds(n) & checks.valid_logits(logits)
-    return checks.spoil(jnp.where(eta == INF, INF, finite_or_zero(eta) * n), valid)
+    eta, n, valid_prior = inputs.same_rank(eta, n, checks.valid_logits(logits))
+    valid = checks.TEMPERATURE.holds(eta) & checks.POSITIVE.holds(n) & valid_prior
+    product = jnp.where(valid & (eta < INF), eta, 0) * jnp.where(valid, n, 0)
+    return checks.nan_unless(jnp.where(eta == INF, INF, product), valid)
 
 
 @jax.jit
@@ -141,26 +143,29 @@ def _gibbs(risks: Array, residue: Array | None, eta: Array, n: Array, logits: Ar
     beta = inverse_temperature(eta, n, logits)
     if residue is None:
         return _weigh(risks, beta, logits)
-    offset = leading_risk(*lax.stop_gradient((risks, beta[..., None], logits)), axis=-1)
-    return _about_offset(inputs.centred(risks, offset, residue), offset[..., 0], beta, logits)
+    risks, residue, column, logits = inputs.same_rank(risks, residue, beta[..., None], logits)
+    offset = leading_risk(risks, column, logits)
+    gaps = inputs.centred(risks, offset, residue)
+    return _about_offset(gaps, offset[..., 0], column[..., 0], logits)
 
 
 def _weigh(risks: Array, beta: Array, logits: Array) -> Gibbs:
-    fields = ("weights", "log_weights", "log_loss", "expected_risk", "kl")
-    weights, log_weights, log_loss, expected_risk, kl = tilt_risks(fields, risks, beta, logits)
-    return Gibbs(weights, log_weights, -log_loss, expected_risk, kl)
+    def formula(risks: Array, beta: Array, logits: Array, axis: int) -> tuple:
+        return posterior(risks, beta, logits, axis)[: len(Gibbs._fields)]
+
+    weights, log_weights, *per_problem = by_rows(formula, risks, beta[..., None], logits)
+    return Gibbs(weights, log_weights, *(x[..., 0] for x in per_problem))
 
 
 def _about_offset(gaps: Array, offset: Array, beta: Array, logits: Array) -> Gibbs:
     """Gibbs weights for risks of `offset + gaps`, a sum that would round the gaps away."""
     result = _weigh(gaps, beta, logits)
-    diverges = (beta == INF) & (offset != 0) & (result.expected_risk < INF)
+    solved = result.expected_risk < INF
+    offset = jnp.where(solved, offset, 0)
+    log_partition = result.log_partition - jnp.where(solved & (beta < INF), beta, 0) * offset
+    limit = jnp.where(offset > 0, -INF, jnp.full_like(offset, INF))
     return result._replace(
-        log_partition=jnp.where(
-            diverges,
-            jnp.where(offset > 0, -INF, INF),
-            result.log_partition - finite_or_zero(beta) * offset,
-        ),
+        log_partition=jnp.where((beta == INF) & (offset != 0), limit, log_partition),
         expected_risk=result.expected_risk + offset,
     )
 
@@ -169,48 +174,47 @@ def _about_offset(gaps: Array, offset: Array, beta: Array, logits: Array) -> Gib
 def _from_losses(
     losses: Array, residue: Array | None, eta: Array, logits: Array, row_weights: Array | None
 ) -> Gibbs:
-    if row_weights is not None:
-        row_weights = checks.counted(row_weights)
-    n = checks.row_count(losses, row_weights)
+    counts, valid = (None, True) if row_weights is None else checks.as_counts(row_weights)
     # Shared by a whole batch of priors, so that the table is still summed only once.
     present = in_any_member(logits != -INF)
-    baseline = leading_losses(*lax.stop_gradient((losses, present, row_weights)))
-    gaps = _column_sums(losses, baseline, present, row_weights)
+    baseline = leading_losses(*lax.stop_gradient((losses, present, counts)))
+    gaps = _column_sums(losses, baseline, counts)
     if residue is not None:
-        gaps += _column_sums(residue, jnp.zeros_like(baseline), present, row_weights)
-    offset = (baseline[:, 0] * (1 if row_weights is None else row_weights)).sum()
+        gaps += _column_sums(residue, jnp.zeros((1, 1), losses.dtype), counts)
+    offset = (baseline[:, 0] * (1 if counts is None else counts)).sum()
 
-    beta = inverse_temperature(eta, n / n, logits)
+    beta = inverse_temperature(eta, jnp.asarray(valid, eta.dtype), logits)
     result = _about_offset(gaps, offset, beta, logits)
-    summed = result.expected_risk
-    return result._replace(expected_risk=jnp.where(summed == INF, INF, finite_or_zero(summed) / n))
+    n = jnp.asarray(losses.shape[0], eta.dtype) if counts is None else counts.sum()
+    summed, finite = result.expected_risk, jnp.isfinite(result.expected_risk)
+    return result._replace(
+        expected_risk=jnp.where(finite, jnp.where(finite, summed, 0) / n, summed)
+    )
 
 
 def leading_losses(losses: Array, present: Array, row_weights: Array | None) -> Array:
     """The column with the least sum. Against it, every serious rival's sum is small."""
-    rough = _column_sums(losses, jnp.zeros((1, 1), losses.dtype), present, row_weights)
+    rough = _column_sums(losses, jnp.zeros((1, 1), losses.dtype), row_weights)
     leader = jnp.where(present & jnp.isfinite(rough), rough, INF).argmin()
     column = lax.dynamic_slice_in_dim(losses, leader, 1, axis=1)
     return jnp.where(jnp.isfinite(column), column, 0)
 
 
-def _plain_column_sums(
-    losses: Array, baseline: Array, present: Array, row_weights: Array | None
-) -> Array:
+def _plain_column_sums(losses: Array, baseline: Array, counts: Array | None) -> Array:
     """For derivatives, to which losses that are not finite contribute nothing."""
-    weights = 1 if row_weights is None else row_weights[:, None]
-    read = present & (weights != 0) & jnp.isfinite(losses)
-    return (weights * jnp.where(read, losses - baseline, 0)).sum(0)
+    if counts is None:
+        return (losses - baseline).sum(0)
+    read = (counts[:, None] != 0) & jnp.isfinite(losses)
+    return (counts[:, None] * jnp.where(read, losses - baseline, 0)).sum(0)
 
 
 @differentiated_as(_plain_column_sums)
-def _column_sums(
-    losses: Array, baseline: Array, present: Array, row_weights: Array | None
-) -> Array:
-    if row_weights is None:  # With no rows to mask, this fuses into one reduction.
+def _column_sums(losses: Array, baseline: Array, counts: Array | None) -> Array:
+    if counts is None:  # With no rows to mask, this is one reduction and needs no blocks.
         return (losses - baseline).sum(0)
 
-    def block(losses: Array, baseline: Array, weights: Array, axis: int) -> Array:
-        return weighted_sum(weights[:, 0], jnp.where(weights == 0, 0, losses - baseline))
+    def block(losses: Array, baseline: Array, counts: Array) -> Array:
+        (losses, baseline, counts), axis = tiled(losses, baseline, counts)
+        return (counts * jnp.where(counts == 0, 0, losses - baseline)).sum(3 - axis).sum(0)
 
-    return sum_rows(Job(block, transpose=False), losses, baseline, row_weights=row_weights)
+    return sum_blocks(block, losses, baseline, row_weights=counts)

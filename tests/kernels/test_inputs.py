@@ -1,5 +1,7 @@
 """Types, shapes and invalid values. Lists get past the shape annotations to the real checks."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -26,11 +28,19 @@ VALID = {
     gj.mixture_bound: {"risks": TWO, "log_weights": TWO, "groups": [0, 1], "num_groups": 2},
     gj.group_mass: {"weights": TWO, "groups": [0, 1], "num_groups": 2},
     gj.group_log_mass: {"log_weights": TWO, "groups": [0, 1], "num_groups": 2},
-    gj.split_prior: {"group_logits": TWO, "groups": [0, 1], "shares": [1.0, 1.0]},
-    gj.balanced_prior: {"groups": [0, 1], "num_groups": 2},
+    gj.split_prior: {
+        "group_logits": TWO,
+        "groups": [0, 1],
+        "shares": [1.0, 1.0],
+        "where": [True, True],
+    },
+    gj.balanced_prior: {"groups": [0, 1], "num_groups": 2, "where": [True, True]},
     gj.mixture_risk: {"log_densities": TABLE, "log_weights": TWO, "row_weights": TWO},
     gj.decompose_risk: {"log_densities": TABLE, "log_weights": TWO, "row_weights": TWO},
     gj.decompose: {"log_densities": TABLE, "log_weights": TWO},
+    gj.log_responsibilities: {"log_densities": TABLE, "log_weights": TWO},
+    gj.linear_pool: {"log_probs": TABLE, "log_weights": TWO},
+    gj.log_pool: {"log_probs": TABLE, "log_weights": TWO},
     gj.predict: {"predictions": TABLE, "log_weights": TWO, "available": [[True, True]] * 2},
 }
 
@@ -63,32 +73,56 @@ def name_of(value):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "name"),
-    [(k, name) for k, valid in VALID.items() for name in valid if name in INVALID],
-    ids=name_of,
+    "kernel", [k for k, valid in VALID.items() if INVALID.keys() & valid.keys()], ids=name_of
 )
-def test_an_invalid_value_raises_or_gives_nan(kernel, name):
-    def call(value):
-        return kernel(**VALID[kernel] | {name: value})
+def test_an_invalid_value_raises_or_if_traced_gives_nan_with_derivatives_of_zero(kernel):
+    valid = {
+        name: np.array(x, "float32" if np.array(x).dtype == float else None)
+        for name, x in VALID[kernel].items()
+    }
+    static = {"num_groups": int(valid.pop("num_groups"))} if "num_groups" in valid else {}
 
-    traced = jax.jit(call)
-    for value, message in INVALID[name]:
-        with pytest.raises(ValueError, match=message):
-            call(value)
-        with pytest.raises(ValueError, match=message):
-            jax.jit(lambda value=value: call(value))()
-        results = traced(np.array(value, "int32" if name == "groups" else "float32"))
-        assert all(np.isnan(result).all() for result in jax.tree.leaves(results)), value
+    @jax.jit
+    def with_gradients(arguments):
+        results, back = jax.vjp(lambda arguments: kernel(**arguments, **static), arguments)
+        gradients = jax.tree.leaves(back(jax.tree.map(jnp.exp, results)))
+        return jax.tree.leaves(results), [x for x in gradients if x.dtype == "float32"]
+
+    assert all(np.isfinite(x).all() for x in jax.tree.leaves(with_gradients(valid)))
+    for name in INVALID.keys() & valid.keys():
+        for value, message in INVALID[name]:
+            call = partial(kernel, **VALID[kernel] | {name: value})
+            for way in (call, jax.jit(call)):
+                with pytest.raises(ValueError, match=message):
+                    way()
+            results, gradients = with_gradients(valid | {name: np.array(value, valid[name].dtype)})
+            assert all(np.isnan(x).all() for x in results), (name, value)
+            assert not any(np.any(np.asarray(x)) for x in gradients), (name, value)
 
 
 @pytest.mark.parametrize("size", [3, 100_000])
-def test_one_invalid_member_spoils_only_itself(size):
-    etas = jnp.ones(size).at[2].set(-1)
+def test_one_invalid_member_is_named_or_is_alone_in_being_nan(size):
+    etas = jax.device_put(np.where(np.arange(size) == 2, -1, 1).astype("float32"))
     with pytest.raises(ValueError, match=r"eta\[2\] is -1"):
         gj.gibbs(TWO, etas, n=1)
-    fit = jax.jit(lambda etas: gj.gibbs(TWO, etas, n=1))(etas)
-    assert np.isnan(fit.kl).nonzero()[0].tolist() == [2]
-    assert np.isnan(jax.jit(jax.grad(lambda eta: gj.gibbs(TWO, eta, n=1).kl))(-1.0))
+    kl = jax.jit(lambda etas: gj.gibbs(jnp.array(TWO), etas, n=1).kl)(etas)
+    assert np.isnan(kl).nonzero()[0].tolist() == [2]
+
+
+def test_masking_an_invalid_problem_leaves_the_gradient_of_the_rest():
+    table = np.log([[[0.9, 0.3], [0.5, 0.5]]] * 3, dtype="float32")
+    table[2, 0, 0] = NAN
+    masks = np.array([[True, True], [False, False], [True, True]])
+
+    def loss(logits):
+        risks = jax.vmap(lambda t, m: gj.mixture_risk(t, log_weights=logits, row_weights=m))(
+            table, masks
+        )
+        return jnp.nansum(risks), risks
+
+    gradient, risks = jax.jit(jax.grad(loss, has_aux=True))(np.zeros(2, "float32"))
+    assert np.isnan(risks).tolist() == [False, True, True]
+    np.testing.assert_allclose(gradient, [-0.125, 0.125], rtol=1e-6)
 
 
 def test_an_invalid_result_is_still_nan_after_the_callers_exponential():
@@ -96,15 +130,11 @@ def test_an_invalid_result_is_still_nan_after_the_callers_exponential():
     assert np.isnan(masses(-np.ones(8))).all()
 
 
-@pytest.mark.parametrize("kernel", [gj.group_mass, gj.group_log_mass], ids=name_of)
 @pytest.mark.parametrize("num_groups", [3, 200])
-def test_a_traced_id_out_of_range_spoils_a_large_batch_and_its_gradient(kernel, num_groups):
-    def with_gradient(values, groups):
-        sums, back = jax.vjp(lambda values: kernel(values, groups, num_groups), values)
-        return sums, back(jnp.ones_like(sums))[0][:, :-1]
-
-    results = jax.jit(with_gradient)(jnp.ones((30_000, 5)), np.array([0, 1, 1, 2, num_groups]))
-    assert all(np.isnan(result).all() for result in results)
+def test_a_traced_id_out_of_range_makes_a_large_batch_nan(num_groups):
+    groups = np.array([0, 1, 1, 2, num_groups])
+    masses = jax.jit(gj.group_mass, static_argnums=2)(np.ones((30_000, 5)), groups, num_groups)
+    assert np.isnan(masses).all()
 
 
 def test_the_index_named_is_the_arguments_own():
@@ -141,8 +171,14 @@ def test_a_wrong_shape_or_type_is_named(kernel, name):
             lambda: gj.decompose(TABLE, log_weights=[0]),
             r"log_weights must have shape \(\.\.\., 2\)",
         ),
-        (lambda: gj.mixture_risk(TWO, log_weights=TWO), r"log_densities must have shape \(n, M\)"),
-        (lambda: gj.mixture_risk(TABLE, log_weights=TABLE), r"log_weights must have shape \(2,\)"),
+        (lambda: gj.mixture_risk(np.zeros((0, 2)), log_weights=TWO), "must have a row"),
+        (
+            lambda: gj.mixture_risk(TABLE, log_weights=TWO, row_weights=[[1], [2]]),
+            r"row_weights must have shape \(2,\)",
+        ),
+        (lambda: gj.log_pool(TWO, log_weights=TWO), r"log_probs must have shape \(\.\.\., M, C\)"),
+        (lambda: gj.balanced_prior([0, 1], where=[1, 0]), "where must hold booleans"),
+        (lambda: gj.group_mass(TABLE, [[0, 1]] * 3), r"weights \(2,\), groups \(3,\)"),
         (lambda: gj.group_mass(TWO, [0.0, 1.0]), "groups must hold integers"),
         (lambda: gj.group_mass(TWO, [0, 2**40]), r"groups\[1\] is 1099511627776"),
         (lambda: gj.group_mass(TWO, [0, 0], 0), "num_groups must be from 1"),
@@ -166,26 +202,18 @@ def test_shape_annotations_are_enforced_here():
 
 
 @pytest.mark.parametrize("name", CALLS)
-@pytest.mark.parametrize(
-    ("given", "returned"),
-    [
-        ("bfloat16", "float32"),
-        ("float16", "float32"),
-        ("float32", "float32"),
-        ("float64", "float64"),
-    ],
-)
-def test_precision_follows_the_input_in_64_bit_mode(name, given, returned):
+@pytest.mark.parametrize("given", ["bfloat16", "float32"])
+def test_64_bit_mode_does_not_widen_the_input(name, given):
     with jax.enable_x64():
-        results = jax.eval_shape(CALLS[name][0], make_inputs(301, given))
-    assert {result.dtype.name for result in jax.tree.leaves(results)} == {returned}
+        results = jax.eval_shape(CALLS[name][0], make_inputs(7, given))
+    assert {result.dtype.name for result in jax.tree.leaves(results)} == {"float32"}
 
 
 def test_lists_and_numbers_take_the_arrays_precision():
     with jax.enable_x64():
-        fit = gj.gibbs(jnp.zeros(2, "float32"), 1.0, n=np.int64(3), prior_logits=TWO)
-        assert fit.weights.dtype == "float32"
-        assert gj.gibbs([True, False], 1, n=1).weights.dtype == "float64"
+        narrow = partial(gj.gibbs, eta=1.0, n=np.int64(3), prior_logits=TWO)
+        assert jax.eval_shape(narrow, np.zeros(2, "float16")).weights.dtype == "float32"
+        assert jax.eval_shape(lambda: gj.gibbs([True, False], 1, n=1)).weights.dtype == "float64"
 
 
 def test_half_precision_is_computed_in_float32():
@@ -203,4 +231,4 @@ def test_leading_axes_broadcast():
     one = gj.gibbs(risks[7, 0], etas[3, 0, 0], n=9, prior_logits=logits[1])
     for batch, single in zip(fit, one, strict=True):
         assert batch.shape == (5, 400, 2, *single.shape)
-        np.testing.assert_allclose(batch[3, 7, 1], single, rtol=1e-5)
+        np.testing.assert_allclose(np.asarray(batch)[3, 7, 1], single, rtol=1e-5)

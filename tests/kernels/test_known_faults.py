@@ -11,19 +11,19 @@ import gibbsjax as gj
 INF, NAN = np.inf, np.nan
 
 
-def test_gibbs_weights_of_nearly_equal_models_are_nearly_equal(dtype):
+def test_gibbs_weights_of_nearly_equal_models_are_nearly_equal():
     losses = -np.log([[0.5, 0.49], [0.3, 0.3], [0.4, 0.4]])
     assert_allclose(gj.gibbs_from_losses(losses, 1).weights, [50 / 99, 49 / 99], rtol=1e-6)
 
 
-def test_runs_of_one_model_do_not_each_get_a_vote(dtype):
+def test_runs_of_one_model_do_not_each_get_a_vote():
     groups = [0, 0, 0, 1]
     for logits, want in ((gj.balanced_prior(groups), 0.731059), (None, 0.890768)):
         fit = gj.gibbs([0, 0, 0, 1], 1, n=1, prior_logits=logits)
         assert_allclose(gj.group_mass(fit.weights, groups)[0], want, atol=1e-6)
 
 
-def test_the_gradient_in_eta_vanishes_at_the_best_temperature(dtype):
+def test_the_gradient_in_eta_vanishes_at_the_best_temperature():
     def error(eta):
         return (
             gj.predict([[0, 1]], log_weights=gj.gibbs([0, 1], eta, n=1).log_weights)[0] - 0.25
@@ -35,21 +35,21 @@ def test_the_gradient_in_eta_vanishes_at_the_best_temperature(dtype):
     assert slopes[2] > 0.01
 
 
-def test_a_missing_forecast_is_not_a_zero(dtype):
+def test_a_missing_forecast_is_not_a_zero():
     got = gj.predict(
         [[10, NAN, 20]], log_weights=np.log([0.5, 0.3, 0.2]), available=[[True, False, True]]
     )
     assert_allclose(got, [90 / 7], rtol=1e-6)
 
 
-def test_one_nan_is_named_or_left_unread(dtype):
+def test_one_nan_is_named_or_left_unread():
     with pytest.raises(ValueError, match=r"risks\[1\] is nan"):
         gj.gibbs([1, NAN, 3], 1, n=1)
     fit = gj.gibbs([1, NAN, 3], 1, n=1, prior_logits=[0, -INF, 0])
     assert_allclose(fit.weights, [0.880797, 0, 0.119203], atol=1e-6)
 
 
-def test_draw_counts_sum_to_the_total(dtype):
+def test_draw_counts_sum_to_the_total():
     assert gj.allocate_draws(10, log_weights=np.log([0.56, 0.37, 0.07])).tolist() == [5, 4, 1]
 
 
@@ -58,12 +58,12 @@ def test_an_absent_leader_leaves_the_runner_up():
     assert gj.predict([[NAN, 4, 8]], log_weights=log_weights, available=[[False, True, True]]) == 4
 
 
-def test_empty_groups_have_no_mass(dtype):
+def test_empty_groups_have_no_mass():
     got = gj.group_log_mass([np.log(2), np.log(3), -INF], [0, 0, 1], 3)
     assert_allclose(got, [np.log(5), -INF, -INF], rtol=1e-6)
 
 
-def test_a_zero_weight_gives_no_nan(dtype):
+def test_a_zero_weight_gives_no_nan():
     row, logits = np.log([0.2, 0.6, 0.9]), jnp.log(jnp.array([0.5, 0.5, 0]))
     assert_allclose(
         gj.decompose(row, log_weights=logits), [0.916291, 0.785479, 0.130812], atol=1e-6

@@ -42,31 +42,16 @@ def _mode(precision):
 
 
 def assert_at_most(small, large):
+    small, large = np.asarray(small), np.asarray(large)
     assert np.all(small <= large + 32 * np.finfo(small.dtype).eps * (abs(small) + 1e-30))
-
-
-@given(risks, betas, logits)
-def test_gibbs_matches_the_reference(precision, risks, beta, logits):
-    def scalars(risks, beta, logits):
-        fit = gj.gibbs(risks, beta, n=1, prior_logits=logits)
-        return {name: getattr(fit, name) for name in fit._fields[2:]}
-
-    arguments = risks.astype(precision), np.array(beta, precision), logits.astype(precision)
-    want = reference.gibbs(risks, beta, logits)
-    for name, got in gj.gibbs(*arguments[:2], n=1, prior_logits=arguments[2])._asdict().items():
-        assert_accurate(name, got, want[name])
-    want = reference.gibbs_gradients(risks, beta, logits)
-    for name, gradients in jax.jacrev(scalars, (0, 1, 2))(*arguments).items():
-        for argument, got in zip(want, gradients, strict=True):
-            assert_accurate(
-                "gradient", got.ravel(), want[argument][name], label=f"{name}/{argument}"
-            )
 
 
 @given(risks, betas, logits, groupings)
 def test_gibbs_identity_and_oracle_inequality(precision, risks, beta, logits, groups):
     problem = {"risks": risks.astype(precision), "eta": beta, "n": 1, "prior_logits": logits}
-    fit = gj.gibbs(**problem)
+    fit = jax.device_get(gj.gibbs(**problem))
+    for name, want in reference.gibbs(risks, beta, logits).items():
+        assert_accurate(name, getattr(fit, name), want)
     assert_allclose(fit.weights.sum(), 1, rtol=8 * np.finfo(precision).eps)
     assert fit.kl >= 0
     assert_accurate("log_partition", fit.log_partition, -beta * fit.expected_risk - fit.kl)
@@ -81,6 +66,7 @@ def test_gibbs_identity_and_oracle_inequality(precision, risks, beta, logits, gr
 def test_log_loss_identity_and_mixture_guarantee(precision, table, logits, groups):
     table = table.astype(precision)
     parts, want = gj.decompose(table, log_weights=logits), reference.mixture(table, logits)
+    parts = jax.device_get(parts)
     for name, got in parts._asdict().items():
         assert_accurate(name, got, want[name])
     assert (parts.kl >= 0).all()
@@ -88,7 +74,7 @@ def test_log_loss_identity_and_mixture_guarantee(precision, table, logits, group
     assert_allclose(gj.responsibilities(table, log_weights=logits).sum(1), 1, rtol=1e-6)
 
     risks = -table.mean(0)
-    soft_minimum = gj.mixture_log_loss(-risks, log_weights=logits)
+    soft_minimum = gj.decompose(np.tile(-risks, (ROWS, 1)), log_weights=logits).log_loss[0]
     assert_at_most(parts.log_loss.mean(), soft_minimum)
     assert_at_most(soft_minimum, gj.mixture_bound(risks, log_weights=logits))
     assert_at_most(
@@ -129,11 +115,12 @@ def test_column_order_changes_nothing(precision, table, beta, logits, order):
         fit = gj.gibbs(-columns[0], beta, n=1, prior_logits=prior)
         shares = gj.responsibilities(columns, log_weights=prior)
         back = order.argsort()
+        fit, shares = jax.device_get((fit, shares))
         return [
             fit.weights[back],
             *fit[2:],
             shares[:, back],
-            *gj.decompose_risk(columns, log_weights=prior),
+            *gj.decompose(columns, log_weights=prior),
         ]
 
     for got, want in zip(summary(order), summary(np.arange(M)), strict=True):

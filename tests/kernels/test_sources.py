@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 import gibbsjax as gj
 
-pytestmark = pytest.mark.usefixtures("dtype")
 INF = np.inf
 
 
@@ -93,7 +92,7 @@ class TestDuplicates:
     def test_exercise_three_copies_keep_the_total(self):
         whole = gj.gibbs([0.3, 0.1], 1, n=7, prior_logits=log([0.3, 0.7]))
         split = gj.gibbs([0.3, 0.3, 0.3, 0.1], 1, n=7, prior_logits=log([0.05, 0.1, 0.15, 0.7]))
-        assert_same(split.weights[:3], whole.weights[0] * np.array([1, 2, 3]) / 6)
+        assert_same(split.weights[:3], float(whole.weights[0]) * np.array([1, 2, 3]) / 6)
 
     def test_exercise_one_of_four_is_listed_twice(self):
         prior = gj.gibbs(np.zeros(5), 0, n=1).weights
@@ -139,11 +138,12 @@ class TestLogLoss:
 
     def test_the_mixture_is_a_distribution_and_responsibilities_share_it(self):
         arguments = {"log_densities": log(self.densities), "log_weights": log(self.weights)}
-        mixture = jnp.exp(-gj.mixture_log_loss(**arguments))
+        mixture = np.exp(-gj.mixture_log_loss(**arguments))
         assert_same(mixture, self.densities @ self.weights)
         assert_same(mixture.sum(), 1)
         assert_same(
-            gj.responsibilities(**arguments) / self.weights, self.densities / mixture[:, None]
+            np.divide(gj.responsibilities(**arguments), self.weights),
+            self.densities / mixture[:, None],
         )
 
     def test_no_weight_or_no_density_means_no_responsibility(self):

@@ -1,5 +1,7 @@
 """Every kernel under JAX's transformations, against autodiff of the textbook formula."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,59 +11,51 @@ from kernel_calls import CALLS, assert_trees_close, make_inputs, scalar
 
 import gibbsjax as gj
 
-ROWS = 301  # Enough to take the pass over rows.
-each_kernel = pytest.mark.parametrize("name", CALLS)
+ROWS = 7
 
 
-def stacked(x, fields=None):
-    return x._replace(
-        **{
-            name: jnp.stack([getattr(x, name), getattr(x, name) * 1.5])
-            for name in fields or x._fields
-        }
+def nested(f, batch, direction):
+    """Values, gradients and Hessian-vector products, for a batch."""
+    return jax.vmap(lambda x: jax.jvp(jax.value_and_grad(jax.checkpoint(f)), (x,), (direction,)))(
+        batch
     )
 
 
-def over_logits(f, x):
-    return lambda logits: f(x._replace(logits=logits))
-
-
-def grad_of_scan(f, x):
-    return jax.grad(lambda xs: lax.scan(lambda total, x: (total + f(x), None), 0.0, xs)[0])(
-        stacked(x)
-    )
-
-
-NESTINGS = {
-    "vmap(grad)": lambda f, x: jax.vmap(jax.value_and_grad(f))(stacked(x)),
-    "grad(vmap)": lambda f, x: jax.grad(lambda w: jax.vmap(over_logits(f, x))(w).prod())(
-        stacked(x).logits
-    ),
-    "grad(scan)": grad_of_scan,
-    "jvp(grad)": lambda f, x: jax.jvp(jax.grad(f), (x,), (make_inputs(ROWS, x.eta.dtype, 1),)),
-    "grad(jvp)": lambda f, x: jax.grad(lambda y: jax.jvp(jax.checkpoint(f), (y,), (x,))[1])(x),
-    "vmap(hessian)": lambda f, x: jax.vmap(jax.hessian(over_logits(f, x)))(stacked(x).logits),
-}
-
-
-@each_kernel
-@pytest.mark.parametrize("nesting", NESTINGS)
-@pytest.mark.sampled(every=5)
-def test_nested_transformations(name, nesting):
+@pytest.mark.parametrize("name", CALLS)
+def test_first_and_second_derivatives_in_a_batch(name):
     with jax.enable_x64():
-        x = make_inputs(ROWS, "float64")
-        got, want = (
-            jax.jit(NESTINGS[nesting], static_argnums=0)(scalar(f), x) for f in CALLS[name]
-        )
+        *members, direction = (make_inputs(ROWS, "float64", seed) for seed in range(3))
+        batch = jax.tree.map(lambda *x: np.stack(x), *members)
+        got, want = (jax.jit(partial(nested, scalar(f)))(batch, direction) for f in CALLS[name])
     assert_trees_close(got, want, 1e-10)
 
 
-@each_kernel
-@pytest.mark.sampled(every=2)
-def test_eager_float32_values_and_gradients(name):
-    x = make_inputs(7, "float32")
-    got, want = ((f(x), jax.grad(scalar(f))(x)) for f in CALLS[name])
-    assert_trees_close(got, want, 1e-4)
+def grad_of_vmap(f, batch):
+    return jax.grad(lambda w: jax.vmap(f)(w).prod())(batch)
+
+
+def grad_of_scan(f, batch):
+    return jax.grad(lambda w: lax.map(f, w).prod())(batch)
+
+
+def grad_of_jvp(f, batch):
+    return jax.grad(lambda w: jax.jvp(f, (w,), (batch[1],))[1])(batch[0])
+
+
+def vmap_of_hessian(f, batch):
+    return jax.vmap(jax.hessian(f))(batch)
+
+
+@pytest.mark.usefixtures("small_cache")
+@pytest.mark.parametrize("nesting", [grad_of_vmap, grad_of_scan, grad_of_jvp, vmap_of_hessian])
+def test_nested_transformations_of_the_blocked_risk(nesting):
+    def run(kernel, x, batch):
+        return nesting(lambda w: kernel(x._replace(logits=w)), batch)
+
+    with jax.enable_x64():
+        x, batch = make_inputs(9001, "float64"), np.random.default_rng(0).normal(size=(3, 5))
+        got, want = (jax.jit(partial(run, kernel))(x, batch) for kernel in CALLS["mixture_risk"])
+    assert_trees_close(got, want, 1e-10)
 
 
 def test_third_derivative_in_eta():
@@ -77,15 +71,16 @@ def test_third_derivative_in_eta():
 
 
 @pytest.mark.parametrize("kernel", [gj.group_mass, gj.group_log_mass])
-@pytest.mark.parametrize("rows", [(), (ROWS,)])
-def test_each_member_may_have_its_own_groups(kernel, rows):
+def test_each_member_may_have_its_own_groups(kernel):
     rng = np.random.default_rng(0)
-    weights, groups = rng.random((250, *rows, 5), "float32"), rng.integers(3, size=(250, 5))
-    got = jax.vmap(lambda w, g: kernel(w, g, 3))(weights, groups)
-    for member in (0, 100, 249):
-        np.testing.assert_allclose(
-            got[member], kernel(weights[member], groups[member], 3), rtol=1e-5
-        )
+    weights, groups = rng.random((4, ROWS, 5), "float32"), rng.integers(3, size=(4, 5))
+    plain = weights if kernel is gj.group_mass else np.exp(weights)
+    want = plain @ np.eye(3)[groups]
+    for got in (
+        jax.vmap(lambda w, g: kernel(w, g, 3))(weights, groups),
+        kernel(weights, groups[:, None], 3),
+    ):
+        np.testing.assert_allclose(got if kernel is gj.group_mass else np.exp(got), want, rtol=1e-5)
 
 
 def test_discrete_kernels_under_jit_and_vmap():

@@ -9,9 +9,11 @@ import numpy as np
 from jax import Array
 from jax.core import Tracer
 
-from gibbsjax.kernels.formulas import INF
+from gibbsjax.kernels.softmax import INF
 from gibbsjax.kernels.support.inputs import as_floats, check_candidates, check_shape
-from gibbsjax.kernels.support.tuning import HOST_CHECK_CELLS
+
+# Larger arguments are validated on their device instead of being copied to the host.
+HOST_CHECK_CELLS = 2**16
 
 
 class Rule(NamedTuple):
@@ -30,7 +32,7 @@ class Rule(NamedTuple):
         if not value.ndim and not context and self.holds(value.item()):
             return
         if value.size > HOST_CHECK_CELLS:
-            with jax.ensure_compile_time_eval():
+            with jax.ensure_compile_time_eval(), jax.numpy_rank_promotion("allow"):
                 if self.holds(*arrays).all():
                     return
         holds = self.holds(*map(np.asarray, arrays))
@@ -57,10 +59,17 @@ def spoil(x: Array, valid: Array) -> Array:
     return x * (flag / flag)
 
 
+def nan_unless(x: Array, valid: Array) -> Array:
+    """`x` where the input was valid, and elsewhere NaN with derivative 0."""
+    # 0 / 0 at run time: JAX 0.10 compiles the exponential of a literal NaN to arbitrary numbers.
+    flag = jnp.asarray(valid, x.dtype)
+    return jnp.where(valid, x, 0) + (flag / flag - 1)
+
+
 TEMPERATURE = Rule("be 0 or more", lambda x: x >= 0)
 POSITIVE = Rule("be positive and finite", lambda x: (x > 0) & (x < INF))
 NON_NEGATIVE = Rule("be finite and not negative", lambda x: (x >= 0) & (x < INF))
-NOT_ALL_ZERO = Rule("have a positive entry", lambda x: (x > 0).any(-1))
+NOT_ALL_ZERO = Rule("have a positive entry", lambda x: (x > 0).any())
 LOGIT = Rule("not be NaN or +inf", lambda x: x < INF)
 SOME_MASS = Rule("have a finite entry", lambda x: (x > -INF).any(-1))
 RISK = Rule(
@@ -111,9 +120,29 @@ def checked_row_weights(row_weights: Any, rows: int, dtype: np.dtype) -> Any:
         return None
     row_weights = as_floats("row_weights", row_weights, dtype)
     check_shape("row_weights", row_weights, (rows,), meaning="one for each row")
+    check_row_weights(row_weights)
+    return row_weights
+
+
+def check_row_weights(row_weights: Any) -> None:
+    """Refuse row weights, of any shape, that define no mean."""
     NON_NEGATIVE.check("row_weights", row_weights)
     NOT_ALL_ZERO.check("row_weights", row_weights)
-    return row_weights
+
+
+def as_counts(row_weights: Array) -> tuple[Array, Array]:
+    """The row weights and whether they are valid. If they are not, ones stand in for them.
+
+    A row of weight 0 is never read, so its weight has no gradient.
+    """
+    valid = NON_NEGATIVE.holds(row_weights).all() & NOT_ALL_ZERO.holds(row_weights)
+    return jnp.where(valid, jnp.where(row_weights == 0, 0, row_weights), 1), valid
+
+
+def as_shares(row_weights: Array) -> tuple[Array, Array]:
+    """The same, divided by their sum."""
+    counts, valid = as_counts(row_weights)
+    return counts / counts.sum(), valid
 
 
 def row_count(table: Array, row_weights: Array | None) -> Array:

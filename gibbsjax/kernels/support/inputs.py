@@ -101,7 +101,7 @@ def candidates(name: str, x: AnyArray) -> int:
 
 def table_shape(name: str, x: AnyArray) -> tuple[int, ...]:
     """The rows and candidates of a table that has some of each."""
-    if x.ndim != 2 or not x.size:
+    if x.ndim != 2 or 0 in x.shape:
         raise ValueError(f"{name} must have shape (n, M) with n, M >= 1, got {x.shape}")
     return x.shape
 
@@ -134,7 +134,28 @@ def check_batches(**shapes: tuple[int, ...]) -> None:
     """Refuse leading axes that do not broadcast."""
     if len(set(shapes.values()) - {()}) > 1:
         try:
-            np.broadcast_shapes(*shapes.values())
+            jnp.broadcast_shapes(*shapes.values())
         except ValueError:
             listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items() if shape)
             raise ValueError(f"the batch axes must broadcast, got {listed}") from None
+
+
+def same_rank(*arrays: Array) -> tuple[Array, ...]:
+    """The arrays with leading axes of length 1 added, as strict rank promotion demands."""
+    rank = max(x.ndim for x in arrays)
+    return tuple(lax.expand_dims(x, range(rank - x.ndim)) for x in arrays)
+
+
+def as_mask(name: str, value: Any) -> Any:
+    """`value` as an array of booleans."""
+    flags = as_array(name, value)
+    if flags.dtype != bool:
+        raise TypeError(f"{name} must hold booleans, but has type {flags.dtype}")
+    return flags
+
+
+def check_broadcasts(name: str, x: AnyArray, shape: tuple[int, ...], meaning: str) -> None:
+    """Refuse `x` unless it broadcasts to `shape`."""
+    pairs = zip(x.shape[::-1], shape[::-1], strict=False)
+    if x.ndim > len(shape) or any(own not in (1, size) for own, size in pairs):
+        raise ValueError(f"{name} must have shape {shape}, {meaning}, got {x.shape}")

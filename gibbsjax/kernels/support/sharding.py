@@ -62,7 +62,9 @@ def over_shards(loop: Callable, operands: Sequence[Array], *, summed: bool) -> A
     One loop over all rows would gather the table onto every device. Under Auto axes a trace
     cannot see which axis is split, so rows are cut as finely as any layout could need.
     """
-    rows = max(len(operand) for operand in operands)
+    (rows,) = jnp.broadcast_shapes(*(x.shape[:1] for x in operands))
+    if not isinstance(rows, int):  # A symbolic number, as in an export, cannot be cut.
+        return loop(*operands)
     mesh = mesh_of(operands)
     devices = jax.device_count() if mesh.empty else mesh.size
     shards = math.gcd(rows, devices // math.prod(mesh.shape[name] for name in mesh.manual_axes))
@@ -71,9 +73,11 @@ def over_shards(loop: Callable, operands: Sequence[Array], *, summed: bool) -> A
         if shards == 1:
             return loop(*operands)
         in_axes = [0 if len(x) == rows else None for x in operands]
-        pieces = [x.reshape(shards, -1, x.shape[1]) if len(x) == rows else x for x in operands]
+        pieces = [x.reshape(shards, -1, *x.shape[1:]) if len(x) == rows else x for x in operands]
         results = jax.vmap(loop, in_axes)(*pieces)
-        return jax.tree.map(lambda x: x.sum(0) if summed else x.reshape(rows, -1), results)
+        return jax.tree.map(
+            lambda x: x.sum(0) if summed else x.reshape(rows, *x.shape[2:]), results
+        )
 
     row_axes = next(filter(None, (explicit_axes(x)[0] for x in operands)), None)
     return inferring_shardings(on_all, operands, () if summed else (row_axes,))

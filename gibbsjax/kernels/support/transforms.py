@@ -60,14 +60,14 @@ def is_perturbed(tangent: Any) -> bool:
     return tangent is not None and not isinstance(tangent, SymbolicZero)
 
 
-def tangent_of(function: Callable, primals: Sequence, tangents: Sequence) -> Any:
-    """The output tangent of `function`, with no work spent on unperturbed arguments."""
+def jvp_of(function: Callable, primals: Sequence, tangents: Sequence) -> Any:
+    """`jax.jvp`, with no work spent on unperturbed arguments."""
     moving = {i: primals[i] for i, tangent in enumerate(tangents) if is_perturbed(tangent)}
 
     def of_moving(moving: dict[int, Array]) -> Any:
         return function(*(moving.get(i, primal) for i, primal in enumerate(primals)))
 
-    return jax.jvp(of_moving, (moving,), ({i: tangents[i] for i in moving},))[1]
+    return jax.jvp(of_moving, (moving,), ({i: tangents[i] for i in moving},))
 
 
 def differentiated_as(plain: Callable) -> Callable[[Callable], Callable]:
@@ -78,7 +78,7 @@ def differentiated_as(plain: Callable) -> Callable[[Callable], Callable]:
 
         @partial(function.defjvp, symbolic_zeros=True)
         def _(primals: Sequence, tangents: Sequence) -> tuple[Any, Any]:
-            return function(*primals), tangent_of(plain, primals, tangents)
+            return function(*primals), jvp_of(plain, primals, tangents)[1]
 
         return function
 
