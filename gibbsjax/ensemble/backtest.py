@@ -91,7 +91,7 @@ def backtest(
 
 
 def _recipes(problem: Problem, recipe: Recipe, runs: list[slice]) -> Iterator[Recipe]:
-    """For each of some consecutive steps, with the candidates merged that have been copies so far."""
+    """For consecutive steps, each with those candidates merged that have been copies so far."""
     prints = fingerprints(problem.cells[: runs[0].start])
     seen = problem.present[: runs[0].start].any(0)
     for run in runs:

@@ -39,7 +39,7 @@ def group_log_weights(
 
     for by_tangent in (False, True) if problem.kind.has_mixture else (False,):
         charges = _tangents(training, scores, keys) if by_tangent else training.losses
-        sums = sum_by(keys, training.shares[:, None] * np.minimum(charges, 1e250), len(scores))
+        sums = sum_by(keys, np.minimum(charges, 1e250), len(scores), training.shares)
         sums = sums.reshape(shape)
         gaps = (sums.sum(1, keepdims=True) - sums).reshape(scores.shape)
         gaps -= gaps.min(1, keepdims=True)

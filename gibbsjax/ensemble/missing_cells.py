@@ -58,10 +58,13 @@ class Absences(NamedTuple):
         A candidate that does worse than they do where it is present is charged that much more,
         so that staying away cannot improve its standing.
         """
-        usual = _mean_loss(losses, self.rough_weights)
-        usual[self.rows] = _mean_loss(losses[self.rows], self.stand_ins)
-        surcharge = np.fmax(column_means(losses - usual, shares), 0)
-        losses[self.rows] = np.where(self.absent, usual[self.rows] + surcharge, losses[self.rows])
+        counted = self.rough_weights > 0
+        usual = losses.compress(counted, axis=1) @ self.rough_weights[counted]
+        for block in blocks(len(self.rows), losses.shape[1]):
+            rows, weights = self.rows[block], self.stand_ins[block]
+            usual[rows] = (weights * losses[rows]).sum(1, where=weights > 0)
+        surcharge = np.fmax(column_means(losses - usual[:, None], shares), 0)
+        np.add(usual[:, None], surcharge, out=losses, where=np.isnan(losses))
 
 
 def find_absences(problem: Problem, losses: np.ndarray, logits: np.ndarray) -> Absences | None:
@@ -83,7 +86,3 @@ def excess_losses(losses: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, f
     """How far each candidate lies above the least loss of its rows, and that loss's mean size."""
     least = finite_or_zero(np.fmin.reduce(losses, axis=1))
     return column_means(losses - least[:, None], shares), float(shares @ abs(least))
-
-
-def _mean_loss(losses: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return np.where(weights > 0, weights * losses, 0).sum(1, keepdims=True)

@@ -12,9 +12,9 @@ SAMPLE_ROWS = 4096
 SAMPLE_CELLS = 2**20
 
 
-def blocks(rows: int, width: int) -> Iterator[slice]:
+def blocks(rows: int, width: int, least: int = 1) -> Iterator[slice]:
     """Runs of rows that are small enough for the cache, if each row has `width` cells."""
-    size = max(1, BLOCK_CELLS // width)
+    size = max(least, BLOCK_CELLS // width)
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
@@ -29,14 +29,19 @@ def renumbered(labels: np.ndarray) -> np.ndarray:
     return np.unique(labels, return_inverse=True)[1]
 
 
-def sum_by(groups: np.ndarray, table: np.ndarray, count: int = 0) -> np.ndarray:
-    """The sum of the rows in each group. There are at least `count` groups."""
+def sum_by(
+    groups: np.ndarray, table: np.ndarray, count: int = 0, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """The weighted sum of a table's rows in each group. There are at least `count` groups."""
+    if table.ndim == 1:
+        return np.bincount(groups, table, count)
     order = groups.argsort(stable=True)
-    sums = np.zeros((max(count, groups.max() + 1), *table.shape[1:]))
+    sums = np.zeros((max(count, groups.max() + 1), table.shape[1]))
     for block in blocks(len(table), table[0].size):
         rows = order[block]
         starts = np.flatnonzero(np.diff(groups[rows], prepend=-1))
-        sums[groups[rows[starts]]] += np.add.reduceat(table[rows], starts)
+        own = table[rows] if weights is None else table[rows] * weights[rows, None]
+        sums[groups[rows[starts]]] += np.add.reduceat(own, starts)
     return sums
 
 
@@ -48,6 +53,8 @@ def median_by(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def column_means(table: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Each column's weighted mean over the rows where it is not NaN, or NaN if there are none."""
+    if not np.isnan(sums := shares @ table).any():
+        return sums / shares.sum()
     sums, totals = np.zeros((2, table.shape[1]))
     for block in blocks(*table.shape):
         present = ~np.isnan(table[block])
@@ -64,11 +71,17 @@ def column_quantiles(table: np.ndarray, level: float) -> np.ndarray:
 
 
 def weighted_median(cells: np.ndarray, masses: np.ndarray) -> np.ndarray:
-    """The median over the last axis, where a NaN has no mass. `masses` broadcasts to `cells`."""
-    order = cells.argsort(-1)
-    masses = np.where(np.isnan(cells), 0, masses)
-    below = np.take_along_axis(masses, order, -1).cumsum(-1)
-    # A sum within rounding of a half falls between two cells, as in the median of an even number.
-    halves = (below[..., -1:] * half for half in (0.5 - 1e-9, 0.5 + 1e-9))
-    places = np.stack([(below >= half).argmax(-1) for half in halves], -1)
-    return np.take_along_axis(cells, np.take_along_axis(order, places, -1), -1).mean(-1)
+    """The median over the last axis of cells[n, K, M], with masses[M] or masses[n, 1, M].
+
+    A NaN has no mass.
+    """
+    masses, medians = np.broadcast_to(masses, cells.shape), np.empty(cells.shape[:2])
+    for block in blocks(len(cells), cells[0].size if len(cells) else 1):
+        own = cells[block]
+        order = own.argsort(-1)
+        below = np.take_along_axis(np.where(np.isnan(own), 0, masses[block]), order, -1).cumsum(-1)
+        # A sum within rounding of a half falls between two cells, as it does in an even number.
+        halves = (below[..., -1:] * half for half in (0.5 - 1e-9, 0.5 + 1e-9))
+        places = np.stack([(below >= half).argmax(-1) for half in halves], -1)
+        medians[block] = np.take_along_axis(own, np.take_along_axis(order, places, -1), -1).mean(-1)
+    return medians

@@ -34,7 +34,7 @@ def equal_to_the_target(problem: Problem) -> np.ndarray:
 def concentration(
     problem: Problem, candidate: int, groupings: list[np.ndarray]
 ) -> tuple[int, int, float] | None:
-    """The first grouping in which one part holds most of a candidate's loss, the part, its share."""
+    """The first grouping with a part that holds most of the loss, that part, and its share."""
     if len(problem) < TELLING_ROWS:
         return None
     losses = problem.columns(np.arange(problem.candidates) == candidate).losses()[:, 0]

@@ -91,13 +91,15 @@ class Training:
 
     def mean_losses(self, weights: np.ndarray) -> np.ndarray:
         """The mean loss, in nats, of each combination of weights[combinations, M]."""
-        weights = ((1 - self.floor) * weights + self.floor * self.prior).T
-        (rows, numbers, count), sums = self.values.shape, np.zeros(weights.shape[1])
-        for block in blocks(rows, numbers * len(sums)):
-            mixed = (self.values[block].reshape(-1, count) @ weights).reshape(
-                -1, numbers, len(sums)
-            )
-            sums += self.shares[block] @ self.problem.kind.linear_losses(mixed, self.context[block])
+        weights = (1 - self.floor) * weights + self.floor * self.prior
+        (rows, numbers, count), sums = self.values.shape, np.zeros(len(weights))
+        for some in blocks(len(weights), numbers):
+            own = weights[some].T
+            for block in blocks(rows, numbers * own.shape[1]):
+                mixed = self.values[block].reshape(-1, count) @ own
+                mixed = mixed.reshape(-1, numbers, own.shape[1])
+                losses = self.problem.kind.linear_losses(mixed, self.context[block])
+                sums[some] += self.shares[block] @ losses
         return sums / self.unit
 
     def mixed(self, weights: np.ndarray, rows: slice) -> np.ndarray:

@@ -13,7 +13,7 @@ from gibbsjax.ensemble.fitting import Fit, fit
 from gibbsjax.ensemble.folds import Split
 from gibbsjax.ensemble.methods import auto
 from gibbsjax.ensemble.problem import Problem, Recipe
-from gibbsjax.ensemble.sums import blocks, weighted_median
+from gibbsjax.ensemble.sums import weighted_median
 from gibbsjax.ensemble.verdict import HeldOut
 
 Progress = Callable[[list], Iterable]
@@ -87,11 +87,7 @@ def _forecasts(
 
     cells = cells if whole is fitted else whole.guard.apply(test.cells, test.series)
     if kind.has_median:
-        runs = blocks(len(cells), cells[0].size)
-        yield (
-            "median",
-            np.concatenate([weighted_median(cells[run], whole.guard.prior) for run in runs]),
-        )
+        yield "median", weighted_median(cells, whole.guard.prior)
     entrants = whole.baselines | {"hindsight": hindsight}
     if fitted.floor:
         entrants["prior"] = np.log(whole.guard.prior)[None]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gibbsjax.ensemble.problem import Problem
-from gibbsjax.ensemble.sums import blocks, median_by, renumbered, weighted_median
+from gibbsjax.ensemble.sums import median_by, renumbered, weighted_median
 
 # A wild target lies at least this many times as far out as the next extreme.
 LEAST_GAP = 5
@@ -32,9 +32,7 @@ def tamed(problem: Problem) -> tuple[Problem, np.ndarray]:
     rows = rows[np.fmin.reduce(misses, axis=1) > distances[rows] / 2]
     if not len(rows):
         return none
-    equal = np.ones(problem.candidates)
-    runs = blocks(len(problem), middles[0].size)
-    medians = np.concatenate([weighted_median(middles[run], equal) for run in runs])
+    medians = weighted_median(middles, np.ones(problem.candidates))
     largest = np.delete(abs(problem.targets - medians), rows, axis=0).max()
     targets = problem.targets.copy()
     targets[rows] = targets[rows].clip(medians[rows] - largest, medians[rows] + largest)

@@ -75,14 +75,16 @@ class Remarks:
                 f"{names[column]!r} in {self._place(row)}" for row, column in cells[:NAMED_ROWS]
             ]
             yield (
-                f"Wild cells, far from the other forecasts on their row: {_some(places, len(cells))}. "
-                "They were pulled back for every method, but not for the leaderboard."
+                f"Wild cells, far from the other forecasts on their row: "
+                f"{_some(places, len(cells))}. They were pulled back for every method, but not "
+                "for the leaderboard."
             )
         if len(rows := self.assessment.wild_targets):
             places = [self._place(row) for row in rows[:NAMED_ROWS]]
             yield (
-                f"Wild targets, far beyond the others and foreseen by nobody: {_some(places, len(rows))}. "
-                "Except in the leaderboard, they count no more than the next largest miss."
+                f"Wild targets, far beyond the others and foreseen by nobody: "
+                f"{_some(places, len(rows))}. Except in the leaderboard, they count no more than "
+                "the next largest miss."
             )
 
     def _on_the_loss(self) -> Iterator[str]:

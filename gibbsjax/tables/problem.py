@@ -7,6 +7,7 @@ import numpy as np
 from gibbsjax.ensemble.kinds import kind_of
 from gibbsjax.ensemble.kinds.custom import Custom
 from gibbsjax.ensemble.problem import Problem
+from gibbsjax.ensemble.sums import blocks
 from gibbsjax.tables.forecasts import Forecasts
 
 
@@ -31,20 +32,20 @@ def as_problem(forecasts: Forecasts, loss: str | Callable | None = None) -> Prob
 
 
 def unscorable(problem: Problem, forecasts: Forecasts, masses: np.ndarray) -> dict[str, np.ndarray]:
-    """By what they have that rules them out, flags for rows. A row is under its first cause only."""
+    """Flags for the rows that cannot be scored, under the first cause that each has."""
     has_target = ~np.isnan(problem.targets).any(1)
     offered = problem.present & (masses > 0)
-    losses = problem.rows(has_target).losses()
-    wrong = ~(losses > -np.inf) & offered[has_target]
-    if isinstance(problem.kind, Custom) and wrong.any():
-        row, column = np.unravel_index(wrong.argmax(), wrong.shape)
-        row = int(np.flatnonzero(has_target)[row])
-        raise ValueError(
-            f"column {forecasts.names[column]!r} has {forecasts.cells[row, column]} in "
-            f"{forecasts.place(row)}, but the loss function gives NaN or -inf there"
-        )
-    hopeless = has_target.copy()
-    hopeless[has_target] = ~((losses < np.inf) & offered[has_target]).any(1)
+    hopeless = np.zeros(len(problem), bool)
+    for block in blocks(len(problem), problem.cells[0].size):
+        rows = block.start + np.flatnonzero(has_target[block])
+        losses = problem.kind.losses(problem.cells[rows], problem.targets[rows])
+        hopeless[rows] = ~((losses < np.inf) & offered[rows]).any(1)
+        if (wrong := np.argwhere(~(losses > -np.inf) & offered[rows])).size:
+            row, column = int(rows[wrong[0, 0]]), wrong[0, 1]
+            raise ValueError(
+                f"column {forecasts.names[column]!r} has {forecasts.cells[row, column]} in "
+                f"{forecasts.place(row)}, but the loss function gives NaN or -inf there"
+            )
     causes = {
         "no target": ~has_target,
         "no forecast": ~offered.any(1),
@@ -66,9 +67,9 @@ def in_order(
     if problem.times is None:
         return problem.rows(chosen), rows
     if np.isnan(times := problem.times[rows]).any():
+        place = forecasts.place(int(rows[np.isnan(times).argmax()]))
         raise ValueError(
-            f"{forecasts.ordered_by} has no date in {forecasts.place(rows[np.isnan(times).argmax()])}. "
-            "Fill it in, or remove the row"
+            f"{forecasts.ordered_by} has no date in {place}. Fill it in, or remove the row"
         )
     if (times[1:] >= times[:-1]).all():
         return problem.rows(chosen), rows

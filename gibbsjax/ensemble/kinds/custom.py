@@ -59,7 +59,7 @@ class Custom(Points):
 
 
 def _on_rows(loss: Callable, predictions: np.ndarray, targets: np.ndarray) -> Callable:
-    """The loss as a function of many rows. It stays in NumPy if it can, and so needs no compiling."""
+    """The loss as a function of many rows, which stays in NumPy if it can."""
     try:
         jax.eval_shape(lambda *row: loss(*row), predictions[0], targets[0])
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):

@@ -28,10 +28,12 @@ class MeanSquare(Kind):
     """Any kind whose linear form loses the mean of its squares."""
 
     def linear_losses(self, values: np.ndarray, context: np.ndarray) -> np.ndarray:
+        if values.shape[1] == 1:
+            return np.square(values[:, 0])
         return np.einsum("nkm,nkm->nm", values, values) / values.shape[1]
 
     def objective(self, values: np.ndarray, shares: np.ndarray, unit: float) -> Any:
-        return SquaredError(*flat(values / np.sqrt(unit), shares))
+        return SquaredError(*flat(values, shares / unit))
 
 
 class Squared(Points, MeanSquare):

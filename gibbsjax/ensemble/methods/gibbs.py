@@ -52,7 +52,7 @@ def _of_mixture(training: Training) -> Callable[[np.ndarray], np.ndarray]:
 
 def _one_step_ahead(training: Training) -> Callable[[np.ndarray], np.ndarray]:
     """The loss of drawing a candidate at each step by the Gibbs weights of the steps before."""
-    steps = sum_by(training.steps, training.shares[:, None] * finite_or_zero(training.losses))
+    steps = sum_by(training.steps, finite_or_zero(training.losses), weights=training.shares)
     earlier = (steps.cumsum(0) - steps) * (training.n / training.eta_unit)
     earlier = np.where(training.gaps == np.inf, np.inf, earlier)
     earlier -= earlier.min(1, keepdims=True)
