@@ -89,6 +89,10 @@ def verdict(record: Record) -> Verdict:
         advice = f"Use the combination: it {change} than the best single model."
     elif own.loses:
         advice = f"{single_model}: the combination {change}."
+    elif own.difference < -own.standard_error:  # Likelier than not by about five to one.
+        advice = (
+            f"{single_model}, or bet on the combination: it {change}, but that could be chance."
+        )
     else:
         advice = f"{single_model}: the combination {change}, but that could be chance."
     if not math.isfinite(own.standard_error):

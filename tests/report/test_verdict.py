@@ -15,7 +15,8 @@ DENSITIES = {"loss": "log", "values": "log-density"}
     ("figures", "start", "phrase"),
     [
         ({}, "Use the combination", "10% lower RMSE"),
-        ({"error": 10.0}, "Use 'a' alone", "10% lower RMSE, but that could be chance"),
+        ({"error": 10.0}, "Use 'a' alone, or bet on the", "10% lower RMSE, but that could be"),
+        ({"error": 20.0}, "Use 'a' alone: the", "10% lower RMSE, but that could be chance"),
         ({"error": math.inf}, "Use 'a' alone", "could be chance"),
         ({"ours": 121.0}, "Use 'a' alone", "10% higher RMSE."),
         ({"ours": 100.0, "error": 0.0}, "Use 'a' alone", "exactly as well"),
