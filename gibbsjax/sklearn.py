@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -80,7 +81,7 @@ class _GibbsEnsemble(BaseEstimator):
         splits = self._splits(X, y, groups, used)
 
         with Parallel(n_jobs=self.n_jobs) as parallel:
-            outputs = parallel(
+            outputs: Any = parallel(
                 delayed(self._held_out_output)(member, X, y, weights, split)
                 for member in members.values()
                 for split in splits
@@ -179,10 +180,11 @@ class _GibbsEnsemble(BaseEstimator):
 
     def _splits(self, X: Any, y: np.ndarray, groups: Any, used: np.ndarray) -> list[Split]:
         """The training and test rows of each split, less those that are not `used`."""
-        cv = self.cv
-        if groups is not None and (cv is None or isinstance(cv, int)):
-            cv = (StratifiedGroupKFold if is_classifier(self) else GroupKFold)(cv or 5)
-        splitter = check_cv(cv, y, classifier=is_classifier(self))
+        cv: Any = self.cv
+        splitter: Any = check_cv(cv, y, classifier=is_classifier(self))
+        if groups is not None and (cv is None or isinstance(cv, Integral)):
+            grouped = StratifiedGroupKFold if is_classifier(self) else GroupKFold
+            splitter = grouped(splitter.n_splits)
         rows, splits = np.arange(len(y)), []
         for split in splitter.split(X, y, groups):
             train, test = (rows[part][used[part]] for part in split)
@@ -322,7 +324,9 @@ class GibbsClassifier(ClassifierMixin, _GibbsEnsemble):
 def _checked_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
-    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    weights = check_array(
+        sample_weight, ensure_2d=False, dtype="float64", input_name="sample_weight"
+    )
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight must have shape {(rows,)}, got {weights.shape}")
     if weights.min() < 0 or not weights.any():
@@ -405,7 +409,7 @@ def _cases(X: Any, targets: np.ndarray) -> np.ndarray:
     """
     rows = np.arange(len(targets))
     try:
-        features: Any = check_array(X, accept_sparse="csr", ensure_all_finite=False)
+        features: Any = check_array(X, accept_sparse=True, ensure_all_finite=False)
     except (TypeError, ValueError):
         return rows
     # Unequal rows almost surely differ in a random direction. BLAS is avoided, since its rounding

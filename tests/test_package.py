@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 
 import gibbsjax as gj
+from gibbsjax import sklearn
 
 PUBLIC = {name: getattr(gj, name) for name in gj.__all__ if name != "online"}
 PUBLIC |= {f"online.{name}": getattr(gj.online, name) for name in gj.online.__all__}
+PUBLIC |= {f"sklearn.{name}": getattr(sklearn, name) for name in sklearn.__all__}
 
 
 def test_every_public_name_has_an_example_and_is_in_the_reference():

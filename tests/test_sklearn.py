@@ -177,6 +177,12 @@ def test_a_member_with_no_probabilities_is_calibrated(classes, shape):
     assert log_loss(labels, probabilities) < 0.65
 
 
+def test_members_that_do_worse_than_chance_are_no_reason_to_refuse():
+    features, labels = np.r_[0:20, 0:20][:, None], np.r_[np.arange(20) > 9, np.arange(20) <= 9]
+    model = GibbsClassifier(CLASSIFIERS, cv=KFold(2)).fit(features, labels)
+    assert model.report_.metrics["bayes"]["accuracy"] == 0
+
+
 @pytest.mark.parametrize("rare", ["a", "z"])
 def test_a_class_that_a_fold_never_saw(rare):
     labels = np.array(["m", "n", "o"])[SPECIES]

@@ -54,6 +54,9 @@ def _writable(column: Any) -> Any:
     kind = column.type
     if pa.types.is_dictionary(kind):
         return _writable(column.cast(kind.value_type))
+    if pa.types.is_binary(kind):
+        with suppress(pa.ArrowInvalid):  # Some writers of Parquet store text as bytes.
+            return _writable(column.cast(pa.string()))
     if pa.types.is_floating(kind):
         # Given a plain None, Arrow would stop to import pandas.
         return pc.if_else(pc.is_nan(column), pa.nulls(len(column), kind), column)

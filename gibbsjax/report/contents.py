@@ -149,7 +149,7 @@ def _why_picking_differs(record: Record) -> str:
     return (
         f"{record.best!r} leads here with hindsight, on all of its rows. Picking the best model "
         "scores differently, because each fold picks without seeing the rows that it is scored on, "
-        "and may pick another."
+        "and may pick another. Only the verdict's losses are ever smoothed or clipped."
     )
 
 

@@ -41,7 +41,9 @@ def test_ordinary_text_is_unchanged(text):
         ("a\rb\x9b\u202e", r"a\rb\x9b\u202e"),
     ],
 )
-@pytest.mark.parametrize("kind", [pa.string(), pa.string_view(), pa.dictionary("int8", "string")])
+@pytest.mark.parametrize(
+    "kind", ["string", "string_view", "binary", pa.dictionary("int8", "string")]
+)
 def test_formulas_and_control_codes_are_made_inert(text, inert, kind):
     column = pa.array([text, "plain", None, text], kind)
     assert read(**{text: column, "x": range(4)})[inert] == [inert, "plain", "", inert]
