@@ -175,6 +175,10 @@ class _GibbsEnsemble(BaseEstimator):
     def _settings(self) -> dict[str, Any]:
         names = ("max_models", "method", "prior", "families", "robust")
         settings = {name: getattr(self, name) for name in names}
+        dropped = {name for name, member in self._pairs() if member == "drop"}
+        for key, value in settings.items():
+            if isinstance(value, Mapping):  # A prior or families, by name.
+                settings[key] = {name: own for name, own in value.items() if name not in dropped}
         Settings(**settings)  # A wrong one is refused before any member is fitted.
         return settings | {"seed": int(check_random_state(self.random_state).randint(2**31 - 1))}
 

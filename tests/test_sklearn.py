@@ -94,7 +94,8 @@ def test_only_members_with_weight_are_refitted(monkeypatch):
 
 
 def test_a_grid_search_reaches_into_the_members():
-    pipeline = make_pipeline(StandardScaler(), GibbsRegressor([LINE, TREE], cv=2))
+    model = GibbsRegressor([LINE, TREE], cv=2, prior={"line": 1, "tree": 2})
+    pipeline = make_pipeline(StandardScaler(), model)
     grid = {"gibbsregressor__line__alpha": [1e9, 0.5], "gibbsregressor__tree": ["drop"]}
     best = GridSearchCV(pipeline, grid, cv=2).fit(X, Y).best_estimator_[-1]
     assert [member.alpha for member in best.estimators_] == [0.5]
