@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from gibbsjax.options import Roles
-from gibbsjax.tables.cells import Cells
-from gibbsjax.tables.columns import Place
-from gibbsjax.tables.containers import named_or_given
+from gibbsjax.tables.cells.checks import Cells
 from gibbsjax.tables.forecasts import Forecasts, Labels
 from gibbsjax.tables.frames import Output, make_frame
-from gibbsjax.tables.labels import is_blank, joint_labels, read_labels
 from gibbsjax.tables.names import find, require
-from gibbsjax.tables.numbers import require_numbers
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.containers import named_or_given
+from gibbsjax.tables.sources.sheets import Sheet
 from gibbsjax.tables.times import read_times
+from gibbsjax.tables.values.columns import Place
+from gibbsjax.tables.values.labels import is_blank, joint_labels, read_labels
+from gibbsjax.tables.values.numbers import require_numbers
 
 # The arguments that give something for each case, as a column's name or as an array.
 ROW_ROLES = ("row_weights", "clusters", "time", "known", "by")

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gibbsjax.tables.columns import Column, is_missing, is_text, matches, to_arrow
-from gibbsjax.tables.containers import is_a
 from gibbsjax.tables.names import is_unnamed
-from gibbsjax.tables.numbers import read_numbers
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.containers import is_a
+from gibbsjax.tables.sources.sheets import Sheet
+from gibbsjax.tables.values.columns import Column, is_missing, is_text, matches, to_arrow
+from gibbsjax.tables.values.numbers import read_numbers
 
 
 class Output(NamedTuple):
@@ -34,54 +34,52 @@ def make_frame(output: Output, arrow: bool) -> Any:
     keys, source = output.keys, output.keys.source
     if not arrow and is_a(source, "pandas", "DataFrame"):
         return _like_pandas(output)
-    columns = {k: keys.columns[k] if own is None else own for k, own in output.columns.items()}
+    kept = {name: keys.columns[name] for name, own in output.columns.items() if own is None}
     if not arrow and keys.separator is not None and not output.keys_are_text:
-        columns = {name: _with_numbers(name, own, keys) for name, own in columns.items()}
-    arrays = [to_arrow(own) if isinstance(own, np.ndarray) else own for own in columns.values()]
-    names = ["" if arrow and is_unnamed(name) else name for name in columns]
-    table = pa.Table.from_arrays(arrays, names)
-    if arrow or isinstance(source, pa.Table):
+        kept = {name: _with_numbers(name, column, keys) for name, column in kept.items()}
+    table = _table({**output.columns, **kept})
+    if arrow:
+        return table.rename_columns(["" if is_unnamed(x) else x for x in table.column_names])
+    if isinstance(source, pa.Table):
         return table
     if is_a(source, "polars", "DataFrame"):
-        kept = {k: own for k, own in source.schema.items() if output.columns.get(k, 0) is None}
-        return import_module("polars").from_arrow(table).cast(kept)
+        types = {name: own for name, own in source.schema.items() if name in kept}
+        return import_module("polars").from_arrow(table).cast(types)
     if find_spec("pandas") is None:
         return import_module("polars").from_arrow(table) if find_spec("polars") else table
-    frame = _to_pandas(table)
-    if keys.index is not None and not output.repeats_rows:
-        frame = frame.drop(columns=[name for name in keys.index_columns if name in frame])
-        return frame.set_axis(keys.index[keys.source_rows])
-    return frame
+    frame, levels = _to_pandas(table), [name for name in keys.index_columns if name in kept]
+    if output.repeats_rows or not levels:
+        return frame
+    return frame.set_index(levels).rename_axis([None if is_unnamed(x) else x for x in levels])
+
+
+def _table(columns: Mapping[str, Column]) -> pa.Table:
+    arrays = [to_arrow(own) if isinstance(own, np.ndarray) else own for own in columns.values()]
+    return pa.Table.from_arrays(arrays, list(columns))
 
 
 def _to_pandas(table: pa.Table) -> Any:
-    """Whole numbers with a gap among them would otherwise be rounded to floats."""
+    # Whole numbers with a gap among them would otherwise be rounded to floats.
     return table.to_pandas(integer_object_nulls=True)
 
 
 def _like_pandas(output: Output) -> Any:
+    """The keys come from the user's own frame, so that they keep their types and their index."""
     keys, source = output.keys, output.keys.source
     places = {name: place for place, name in enumerate(keys.source_columns)}
-    columns = {
-        k: own
-        for k, own in output.columns.items()
-        if k not in keys.index_columns or own is not None
-    }
-    frame = source.iloc[:, [places[name] for name, own in columns.items() if own is None]]
-    frame = frame.iloc[keys.source_rows]
+    kept = [name for name, own in output.columns.items() if own is None and name in places]
+    frame = source.iloc[:, [places[name] for name in kept]].iloc[keys.source_rows]
     if source.columns.nlevels > 1:
-        frame = frame.set_axis([name for name, own in columns.items() if own is None], axis=1)
+        frame = frame.set_axis(kept, axis=1)
     if output.repeats_rows:
-        levels = [name for name in frame.index.names if output.columns.get(str(name), 0) is None]
-        frame = (frame.reset_index(levels) if levels else frame).reset_index(drop=True)
-    added = {name: own for name, own in columns.items() if own is not None}
-    arrays = [to_arrow(own) if isinstance(own, np.ndarray) else own for own in added.values()]
-    new = _to_pandas(pa.Table.from_arrays(arrays, list(added))).set_axis(frame.index)
+        levels = [i for i, x in enumerate(keys.index_columns) if output.columns.get(x, 0) is None]
+        frame = frame.reset_index(levels).reset_index(drop=True)
+        kept = [*(keys.index_columns[level] for level in levels), *kept]
+    added = {name: own for name, own in output.columns.items() if own is not None}
+    new = _to_pandas(_table(added)).set_axis(frame.index)
+    places = {name: place for place, name in enumerate([*kept, *added])}
     frame = import_module("pandas").concat([frame, new], axis=1)
-    if not output.repeats_rows:
-        return frame
-    order = {name: place for place, name in enumerate(output.columns)}
-    return frame.iloc[:, np.argsort([order[str(name).strip()] for name in frame.columns])]
+    return frame.iloc[:, [places[name] for name in output.columns if name in places]]
 
 
 def _with_numbers(name: str, column: Column, keys: Sheet) -> Column:

@@ -1,16 +1,15 @@
 """What in a wide table is no forecast, in ways that its losses would not show."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from gibbsjax.tables.cells import Cells
-from gibbsjax.tables.columns import Column, is_nested, is_text, matches, to_arrow
-from gibbsjax.tables.labels import number_rows, read_labels
-from gibbsjax.tables.numbers import is_whole
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.cells.checks import Cells
+from gibbsjax.tables.sources.sheets import Sheet
+from gibbsjax.tables.values.columns import is_nested, is_text, matches, to_arrow
+from gibbsjax.tables.values.labels import number_rows, read_labels
+from gibbsjax.tables.values.numbers import is_whole
 
 _LABEL_NAME = re.compile(
     r"(?i)(.*[_ .])?(id|idx|index|key|row|rowid|obs|fold|year|quarter|month|week|day|hour|date"
@@ -26,27 +25,14 @@ _DATE_RANGES = ((1800, 2200), (20_000, 60_000), (18_000_000, 22_000_000), (5e8, 
 _TELLING_ROWS = 6
 
 
-def refuse_numeric_labels(own: Cells) -> None:
-    """With no target to test it against, a column that looks like a label is refused."""
-    counters = {name for name, column in _whole_columns(own).items() if _counts_or_dates(column)}
-    for name, column in zip(own.names, own.cells.T, strict=True):
-        named = _LABEL_NAME.fullmatch(name) and (
-            is_whole(column) or (_TIME_NAME.fullmatch(name) and _is_monotone(column))
-        )
-        if named or (name in counters and len(counters) < len(own.names)):
-            raise ValueError(
-                f"column {name!r} ({', '.join(f'{x:.12g}' for x in column[:3])}, ...) looks like "
-                "a label, not a candidate. Ignore it, or name it as the clusters or the time. If "
-                "it is a candidate, list it in models"
-            )
-
-
-def set_numeric_labels_aside(own: Cells) -> tuple[Cells, list[str]]:
+def find_numeric_labels(own: Cells) -> tuple[Cells, list[str]]:
     """Set aside counters and numeric dates that do not follow the target.
 
     Also gives the columns of whole numbers that are far from it, which may be keys.
     """
-    if own.targets is None or own.targets.ndim > 1:
+    if own.targets is None:
+        _refuse_numeric_labels(own)
+    if own.targets is None or own.targets.ndim > 1 or own.reading.kind != "point":
         return own, []
     whole, known = _whole_columns(own), np.isfinite(own.targets)
     truth, distances = own.targets[known], {}
@@ -100,9 +86,9 @@ def refuse_summary_numbers(sheet: Sheet, table: np.ndarray) -> None:
         raise ValueError(f"{place} holds the {max(fitting)} of the others. Remove it")
 
 
-def refuse_long_table(own: Cells, labels: Mapping[str, Column]) -> None:
+def refuse_long_table(own: Cells, sheet: Sheet) -> None:
     """Refuse a table in which each case comes back under each label of one column."""
-    rows, labels = len(own.cells), {k: x for k, x in labels.items() if not is_nested(x)}
+    rows, labels = len(own.cells), {k: x for k, x in sheet.columns.items() if not is_nested(x)}
     # A long table has one column of forecasts, and perhaps a few numeric keys.
     if rows < _TELLING_ROWS or len(own.names) > 4 or not any(map(is_text, labels.values())):
         return
@@ -127,6 +113,21 @@ def refuse_long_table(own: Cells, labels: Mapping[str, Column]) -> None:
             raise ValueError(
                 f"the table seems to be long, with a row for each case and each {name!r}. Give "
                 f"long=({name!r}, {values[0]!r}), or list the candidates in models"
+            )
+
+
+def _refuse_numeric_labels(own: Cells) -> None:
+    """With no target to test it against, a column that looks like a label is refused."""
+    counters = {name for name, column in _whole_columns(own).items() if _counts_or_dates(column)}
+    for name, column in zip(own.names, own.cells.T, strict=True):
+        named = _LABEL_NAME.fullmatch(name) and (
+            is_whole(column) or (_TIME_NAME.fullmatch(name) and _is_monotone(column))
+        )
+        if named or (name in counters and len(counters) < len(own.names)):
+            raise ValueError(
+                f"column {name!r} ({', '.join(f'{x:.12g}' for x in column[:3])}, ...) looks like "
+                "a label, not a candidate. Ignore it, or name it as the clusters or the time. If "
+                "it is a candidate, list it in models"
             )
 
 

@@ -51,29 +51,29 @@ def require(name: Any, names: Collection[str], role: str, noun: str = "column") 
     raise ValueError(f"{role} names {str(name)!r}, but the table has no such {noun}. {hint}")
 
 
-def matching(patterns: Any, names: Collection[str], role: str, noun: str = "column") -> set[str]:
-    """The names that an argument gives, each as itself or else as a glob pattern."""
-    found = set()
-    for pattern in map(str, [patterns] if isinstance(patterns, str | int) else patterns):
-        globbed = [] if pattern in names else [own for own in names if fnmatchcase(own, pattern)]
-        found.update(globbed or [require(pattern, names, role, noun)])
-    return found
-
-
 def choose_models(
-    parts: Mapping[str, Collection[str]], columns: Collection[str], roles: Roles
+    models: Mapping[str, Collection[str]], columns: Collection[str], roles: Roles
 ) -> tuple[list[str], set[str]]:
     """The models that `models` and `ignore` leave, and every name that `ignore` gives.
 
-    `parts` has each model's columns, any of which stands for it.
+    A model comes with its own columns, any of which stands for it.
     """
-    names, noun = dict.fromkeys([*parts, *columns]), "column or model"
-    ignored = matching(roles.ignore, names, "ignore", noun)
-    wanted = names.keys() if roles.models is None else matching(roles.models, names, "models", noun)
-    spelled = {model: {model, *own} for model, own in parts.items()}
-    models = [
-        model
-        for model, own in spelled.items()
-        if own.isdisjoint(ignored) and any(name in wanted for name in own)
-    ]
-    return models, ignored
+    aliases = {model: (model, *own) for model, own in models.items()}
+    names = dict.fromkeys(name for own in aliases.values() for name in own)
+    ignored = _matching(roles.ignore, names, columns, "ignore")
+    wanted = names if roles.models is None else _matching(roles.models, names, columns, "models")
+    chosen = [model for model, own in aliases.items() if any(name in wanted for name in own)]
+    return [model for model in chosen if ignored.isdisjoint(aliases[model])], ignored
+
+
+def _matching(patterns: Any, models: Collection[str], columns: Collection[str], role: str) -> set:
+    """Each pattern is a name, or else a glob for models, or else one for other columns."""
+    found, names = set(), dict.fromkeys([*models, *columns])
+    for pattern in map(str, [patterns] if isinstance(patterns, str | int) else patterns):
+        if pattern in names:
+            found.add(pattern)
+            continue
+        globbed = [name for name in names if fnmatchcase(name, pattern)]
+        globbed = [name for name in globbed if name in models] or globbed
+        found.update(globbed or [require(pattern, names, role, "column or model")])
+    return found

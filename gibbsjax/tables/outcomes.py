@@ -2,22 +2,21 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gibbsjax.tables.columns import Column, is_nested, take
-from gibbsjax.tables.containers import is_frame, named_or_given, read_sheet
-from gibbsjax.tables.dates import has_zone, read_dates
 from gibbsjax.tables.forecasts import Labels
-from gibbsjax.tables.labels import comparable, is_blank, number_rows, read_keys, renamed
-from gibbsjax.tables.names import find, listed
-from gibbsjax.tables.numbers import read_numbers
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.names import find, is_unnamed, listed
+from gibbsjax.tables.sources.containers import is_frame, named_or_given, read_sheet
+from gibbsjax.tables.sources.sheets import Sheet
+from gibbsjax.tables.values.columns import Column, is_nested, take
+from gibbsjax.tables.values.dates import has_zone, read_dates
+from gibbsjax.tables.values.labels import comparable, is_blank, number_rows, read_keys, renamed
+from gibbsjax.tables.values.numbers import read_numbers
 
 # What the published layouts call an outcome, in order of preference.
-OUTCOME_NAMES = ("oracle_value", "observation", "observed", "y")
+_OUTCOME_NAMES = ("oracle_value", "observation", "observed", "y")
 
 
 class Target(NamedTuple):
@@ -41,41 +40,39 @@ def read_target(cases: Sheet, target: Any, encoding: str) -> Target:
 
 def outcome_table(sheet: Sheet, target: Any, encoding: str) -> Sheet | None:
     """The table that `target` is or names, unless it is a column or an array."""
-    if isinstance(target, str) and find(target, sheet.columns) is not None:
-        return None
     if isinstance(target, str):
-        is_path = os.path.exists(os.path.expanduser(target)) and target.strip(" .") != ""
-        is_path |= target == "-" or Path(target).suffix.lower() in (".csv", ".parquet")
-        return read_sheet(target, encoding) if is_path else None
+        is_path = os.path.exists(os.path.expanduser(target)) or target.endswith(
+            (".csv", ".parquet")
+        )
+        is_table = (is_path or target == "-") and find(target, sheet.columns) is None
+        return read_sheet(target, encoding) if is_table else None
     if isinstance(target, os.PathLike | Mapping):
         return read_sheet(target, encoding)
     if not is_frame(target):
         return None
-    # A frame that shares no column is a target of several columns, in the table's own rows.
+    # A frame with no keys beside its index is a target of several columns, in the table's rows.
     outcomes = read_sheet(target)
-    shared = sheet.columns.keys() & outcomes.columns.keys()
+    shared = _shared_columns(sheet, outcomes)
     has_keys = any(not (sheet.is_index(name) and outcomes.is_index(name)) for name in shared)
-    return outcomes if has_keys or (shared and outcomes.rows != sheet.rows) else None
+    has_keys |= bool(shared) and outcomes.rows != sheet.rows
+    return outcomes if has_keys and _other_columns(outcomes, shared) else None
 
 
-def join_outcomes(cases: Sheet, outcomes: Sheet, parts: str | None = None) -> Target:
+def join_outcomes(cases: Sheet, outcomes: Sheet, apart: str | None = None) -> Target:
     """Match outcomes to cases, on the columns that the outcomes share and fill.
 
-    Outcomes with different labels in the column `parts` may fill different columns.
+    Outcomes with different labels in the column `apart` may fill different columns.
     """
-    shared = [name for name in outcomes.columns if name in cases.columns]
-    shared = [name for name in shared if name in cases.index_columns or not cases.is_index(name)]
-    shared = [name for name in shared if name not in OUTCOME_NAMES and not name.startswith("__")]
-    if not shared:
+    if not (shared := _shared_columns(cases, outcomes)):
         raise ValueError(
-            f"the outcomes cannot be matched with the forecasts: they have the columns "
+            "the outcomes cannot be matched with the forecasts: they have the columns "
             f"{listed(outcomes.columns)}, and none of those is among {listed(cases.columns)}"
         )
     values = _outcome_column(outcomes, shared)
     keys = {name: _common_labels(name, cases, outcomes) for name in shared}
     labels = None if is_nested(values) else read_keys(values)
     given = np.ones(outcomes.rows, bool) if labels is None else ~is_blank(labels)
-    part = keys[parts].codes[cases.rows :] if parts in keys else np.zeros(outcomes.rows, int)
+    part = keys[apart].codes[cases.rows :] if apart in keys else np.zeros(outcomes.rows, int)
 
     matched, used, tried = np.full(cases.rows, -1), np.zeros(outcomes.rows, bool), {}
     for number in np.unique(part[given]):
@@ -91,7 +88,7 @@ def join_outcomes(cases: Sheet, outcomes: Sheet, parts: str | None = None) -> Ta
             if differs.any():
                 row = int(rows[differs.argmax()])
                 raise ValueError(
-                    f"the outcomes give different values for {_shown(outcomes, filled, row)}. "
+                    f"the outcomes give different values for {outcomes.describe(row, filled)}. "
                     "Keep one, or name alike the columns that tell them apart in both tables"
                 )
         matched = np.maximum(matched, row_of[of_cases])
@@ -99,23 +96,30 @@ def join_outcomes(cases: Sheet, outcomes: Sheet, parts: str | None = None) -> Ta
     if not used.any():
         raise ValueError(
             f"no outcome matches a forecast on the columns {listed(tried or keys, 20)}. The "
-            f"forecasts start with {_shown(cases, keys, 0)}, and the outcomes with "
-            f"{_shown(outcomes, keys, 0)}"
+            f"forecasts start with {cases.describe(0, keys)}, and the outcomes with "
+            f"{outcomes.describe(0, keys)}"
         )
     unused = int((given & ~used).sum())
     notes = (f"Outcomes that match no forecast were not used: {unused:,} of {given.sum():,}.",)
     return Target(take(values, matched), None, tuple(shared), notes if unused else ())
 
 
+def _shared_columns(cases: Sheet, outcomes: Sheet) -> list[str]:
+    return [name for name in outcomes.columns if name in cases.columns and not is_unnamed(name)]
+
+
+def _other_columns(outcomes: Sheet, shared: list[str]) -> list[str]:
+    return [name for name in outcomes.columns if name not in shared and not outcomes.is_index(name)]
+
+
 def _outcome_column(outcomes: Sheet, shared: list[str]) -> Column:
-    names = [
-        name for name in outcomes.columns if name not in shared and not outcomes.is_index(name)
-    ]
-    names = [name for name in OUTCOME_NAMES if name in names][:1] or names
+    def place(row: int) -> str:
+        return f"{outcomes.place(row)} of the outcomes"
+
+    names = _other_columns(outcomes, shared)
+    names = [name for name in _OUTCOME_NAMES if name in names][:1] or names
     columns = outcomes.select(names).columns
-    numbers = read_numbers(
-        columns, lambda row: f"{outcomes.place(row)} of the outcomes", outcomes.separator
-    )
+    numbers = read_numbers(columns, place, outcomes.separator)
     if len(numbers or columns) != 1:
         raise ValueError(
             f"beside the shared columns {listed(shared)}, the outcomes must have just one, but "
@@ -141,15 +145,3 @@ def _common_labels(name: str, cases: Sheet, outcomes: Sheet) -> Labels:
         names = [side.names for side in sides]
     codes = np.concatenate([sides[0].codes, sides[1].codes + len(names[0])])
     return renamed(codes, [*names[0], *names[1]])
-
-
-def _shown(sheet: Sheet, names: Any, row: int) -> str:
-    return describe_row(sheet.select(names), row)
-
-
-def describe_row(sheet: Sheet, row: int) -> str:
-    """A row by what it holds."""
-    cells = {
-        name: read_keys(column[row : row + 1]).names[0] for name, column in sheet.columns.items()
-    }
-    return ", ".join(f"{name} {cell[:40]!r}" for name, cell in cells.items() if cell)

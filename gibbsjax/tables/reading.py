@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 
 from gibbsjax.options import Roles
-from gibbsjax.tables.containers import read_sheet
 from gibbsjax.tables.forecasts import Forecasts, Reading
 from gibbsjax.tables.layouts import Wanted, arviz, hubverse, long, nixtla, scoringutils, wide
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.containers import read_sheet
+from gibbsjax.tables.sources.sheets import Sheet
 
 # The first that recognises a table reads it.
 LAYOUTS = (

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gibbsjax.options import Roles
-from gibbsjax.tables.columns import Column, Place, from_texts, is_text
-from gibbsjax.tables.containers import named_or_given
-from gibbsjax.tables.dates import has_zone, read_dates
-from gibbsjax.tables.labels import read_keys
-from gibbsjax.tables.numbers import read_numbers
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.containers import named_or_given
+from gibbsjax.tables.sources.sheets import Sheet
+from gibbsjax.tables.values.columns import Column, Place, from_texts, is_text
+from gibbsjax.tables.values.dates import has_zone, read_dates
+from gibbsjax.tables.values.labels import read_keys, says_missing
+from gibbsjax.tables.values.numbers import read_numbers
 
 _DATE_NAME = re.compile(r"(?i)(.*[_ .])?(date|datetime|time|timestamp|datum|fecha)")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -122,9 +122,11 @@ def _refuse_unread_dates(name: str, column: Column) -> None:
     """As mere labels, dates would get shuffled."""
     if not is_text(column):
         return
-    spellings = [each for each in read_keys(column[:10_000]).names if each][:2]
+    cells = dict.fromkeys(cell.strip() for cell in column[:200].to_pylist() if cell)
+    spellings = [cell for cell in cells if not says_missing(cell)][:2]
     named = _DATE_NAME.fullmatch(name) and all(re.search(r"\d", each) for each in spellings)
-    if len(spellings) > 1 and (named or all(map(_UNREAD_DATE.search, spellings))):
+    unread = named or all(map(_UNREAD_DATE.search, spellings))
+    if spellings and unread and len(read_keys(column).names) > 1:
         raise ValueError(
             f"column {name!r} seems to hold times, but {spellings[0][:40]!r} cannot be read as a "
             "date. Write dates as 2024-12-31, or set ordered to say whether the rows are in order"

@@ -64,11 +64,12 @@ def test_a_month_with_two_digits_is_read_only_in_a_run_of_months():
         assert dated(spellings, ordered=True).ordered_by == "position"
 
 
-def test_uneven_dates_with_short_years_are_read_if_they_are_sorted():
-    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(14) ** 3, "D")
-    np.testing.assert_array_equal(dated(days.strftime("%d/%m/%y")).times, range(14))
+def test_a_short_year_is_found_by_how_the_dates_lie():
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(14) ** 2, "D")
+    for spelling in ("%d/%m/%y", "%y/%m/%d"):
+        np.testing.assert_array_equal(dated(days[SHUFFLE].strftime(spelling)).times, SHUFFLE)
     with pytest.raises(ValueError, match="or the year"):
-        dated(days[SHUFFLE].strftime("%d/%m/%y"))
+        dated(["21/01/20", "20/01/21"])
 
 
 @pytest.mark.parametrize(
@@ -151,3 +152,15 @@ def test_since_a_moment_or_a_number():
     ]:
         with pytest.raises(ValueError, match=message):
             forecasts.since(start)
+
+
+def test_two_runs_of_days_are_not_taken_for_years():
+    days = pd.date_range("2024-01-15", "2024-01-31").union(
+        pd.date_range("2024-06-01", "2024-06-14")
+    )
+    np.testing.assert_array_equal(dated(days.strftime("%d/%m/%y")).times, range(31))
+
+
+def test_numbers_are_not_months_and_years():
+    shares = [f"{month}.2024" for month in range(12, 0, -1)]
+    assert dated(shares, "share", row_weights="share").times is None

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from gibbsjax.options import Roles
 from gibbsjax.tables.forecasts import Forecasts, Reading
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.sheets import Sheet
 
 
 class Wanted(NamedTuple):

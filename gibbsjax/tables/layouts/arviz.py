@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gibbsjax.options import Roles
-from gibbsjax.tables.containers import read_sheet
 from gibbsjax.tables.forecasts import Forecasts
 from gibbsjax.tables.layouts import Layout, wide
 from gibbsjax.tables.names import listed
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.containers import read_sheet
+from gibbsjax.tables.sources.sheets import Sheet
 
 # By ArviZ's name for a scale, what it multiplies log densities by.
 _SCALES = {"log": 1, "negative_log": -1, "deviance": -2}

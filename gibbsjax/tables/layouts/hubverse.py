@@ -1,38 +1,28 @@
 """A forecast hub's model output, as one table or as the hub's own folder. See hubverse.io."""
 
-import csv
 import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 
 from gibbsjax.options import Roles
 from gibbsjax.tables.cases import by_columns
-from gibbsjax.tables.dates import read_dates
-from gibbsjax.tables.delimited import in_utf8
-from gibbsjax.tables.files import (
-    arrow_sheet,
-    naming_errors,
-    read_parquet,
-    stack_tables,
-    with_constant,
-)
 from gibbsjax.tables.forecasts import Forecasts, Reading
-from gibbsjax.tables.labels import number_rows, read_keys, read_labels
 from gibbsjax.tables.layouts import Layout, Wanted, long
-from gibbsjax.tables.limits import check_bytes, check_size
 from gibbsjax.tables.names import listed
-from gibbsjax.tables.numbers import read_numbers, require_numbers
 from gibbsjax.tables.outcomes import Target, join_outcomes
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.hub_folder import read_hub_folder
+from gibbsjax.tables.sources.sheets import Sheet
+from gibbsjax.tables.values.dates import read_dates
+from gibbsjax.tables.values.labels import number_rows, read_keys, read_labels
+from gibbsjax.tables.values.numbers import read_numbers, require_numbers
 
 _COLUMNS = ("model_id", "value", "output_type_id", "output_type")
 # The kind of cell of each output type that can be combined. A median is the quantile at 0.5.
 _KINDS = {"quantile": "quantiles", "pmf": "classes", "mean": "point", "median": "quantiles"}
+# What hubs call the columns of when a forecast was made, of its outcome's date, and of outcomes.
 _TIMES = ("reference_date", "origin_date", "forecast_date")
 _KNOWN = ("target_end_date", "target_date")
 _OUTCOMES = ("oracle_value", "observation")
@@ -41,32 +31,15 @@ _OUTCOME_FILES = ("oracle-output", "time-series")
 
 
 def open_folder(table: Any, roles: Roles) -> Sheet | None:
-    """Every submission in a hub's folder, or in its `model-output`."""
+    """A hub's folder, or its `model-output`."""
     if not isinstance(table, str | os.PathLike):
         return None
     folder = Path(table).expanduser().absolute()
     hub = folder.parent if folder.name == "model-output" else folder
     if not (hub / "model-output").is_dir():
         return None
-    paths = sorted((hub / "model-output").glob("*/[!.]*"))
-    paths = [path for path in paths if path.suffix in (".csv", ".parquet", ".arrow")]
-    if not paths:
-        raise ValueError(f"{str(hub / 'model-output')!r} has no folders of CSV or Parquet files")
-    tables, cells = [], 0
-    for path in paths:
-        with naming_errors(path.name, roles.encoding):
-            table = _read_submission(path, roles)
-        check_size(cells := cells + table.num_rows * table.num_columns)
-        tables.append(with_constant(table, "model_id", path.parent.name))
-    with naming_errors(hub.name, roles.encoding):
-        sheet = arrow_sheet(stack_tables(tables), "file", source=hub)
-    ends = np.cumsum([len(table) for table in tables])
-
-    def place(row: int) -> str:
-        number = int(np.searchsorted(ends, row, "right"))
-        return f"{paths[number].name}, data row {row + 1 - (ends[number - 1] if number else 0)}"
-
-    return replace(sheet, source_place=place)
+    output_types = _KINDS if roles.output_type is None else [_checked_type(roles.output_type)]
+    return read_hub_folder(hub, output_types, roles.encoding)
 
 
 def recognises(sheet: Sheet, roles: Roles) -> bool:
@@ -88,9 +61,8 @@ def read(sheet: Sheet, roles: Roles) -> Forecasts:
     if output_type == "mean" and roles.loss is None:
         roles = replace(roles, loss="squared")
     if output_type == "median":
-        roles = replace(
-            roles, loss=None if roles.loss == "absolute" else roles.loss, quantiles=[0.5]
-        )
+        loss = None if roles.loss == "absolute" else roles.loss
+        roles = replace(roles, loss=loss, quantiles=[0.5])
 
     has_parts = output_type in ("quantile", "pmf")
     reading = Reading(
@@ -113,24 +85,10 @@ def read_new(sheet: Sheet, wanted: Wanted) -> Forecasts:
     return replace(forecasts, groups_are_unrelated=wanted.reading.by == ("target",))
 
 
-def _read_submission(path: Path, roles: Roles) -> pa.Table:
-    """Hubs check each file on arrival, so a CSV file has commas and a header on its first line."""
-    check_bytes(path.stat().st_size)
-    if path.suffix == ".parquet":
-        table = read_parquet(path)
-    elif path.suffix == ".arrow":
-        table = pa.ipc.open_file(path).read_all()
-    else:
-        source = in_utf8(path, roles.encoding)
-        with pa.input_stream(source) as stream:
-            header = stream.read(2**12).splitlines()[:1]
-        names = [name for row in csv.reader(x.decode("utf-8-sig") for x in header) for name in row]
-        types = dict.fromkeys(names, pa.string())
-        options = pyarrow.csv.ConvertOptions(column_types=types)
-        table = pyarrow.csv.read_csv(pa.input_stream(source), convert_options=options)
-    if absent := [name for name in _COLUMNS[1:] if name not in table.column_names]:
-        raise ValueError(f"{path.name} lacks the columns {listed(absent)}")
-    return table.replace_schema_metadata()
+def _checked_type(output_type: str) -> str:
+    if output_type not in _KINDS:
+        raise ValueError(f"output_type must be one of {listed(_KINDS)}, got {output_type!r}")
+    return output_type
 
 
 def _of_one_type(sheet: Sheet, wanted: str | None) -> tuple[Sheet, str, list[str]]:
@@ -145,8 +103,7 @@ def _of_one_type(sheet: Sheet, wanted: str | None) -> tuple[Sheet, str, list[str
         raise ValueError(
             f"the table has the output types {listed(usable)}. Pick one as output_type"
         )
-    if (chosen := wanted or next(iter(usable), types.names[0])) not in _KINDS:
-        raise ValueError(f"output_type must be one of {listed(_KINDS)}, got {chosen!r}")
+    chosen = _checked_type(wanted or next(iter(usable), types.names[0]))
     if chosen not in types.names:
         raise ValueError(f"output_type is {chosen!r}, but the table has only {listed(types.names)}")
     if len(types.names) == 1:
@@ -204,24 +161,19 @@ def _observations(cases: Sheet, outcomes: Sheet, output_type: str) -> Sheet:
         outcomes = replace(outcomes, columns=renamed)
     if "as_of" in outcomes.columns:
         outcomes = _latest_versions(cases, outcomes)
-    columns = outcomes.columns
-    if "output_type" in columns:
-        types = read_keys(columns["output_type"])
+    if "output_type" in outcomes.columns:
+        types = read_keys(outcomes.columns["output_type"])
         alike = ["pmf"] if output_type == "pmf" else [*_KINDS.keys() - {"pmf"}, "sample"]
         rows = np.isin(types.names, [*alike, ""])[types.codes]
         if not rows.any():
             raise ValueError(f"the outcomes are for {listed(types.names)}, not {output_type!r}")
         outcomes = outcomes.take(np.flatnonzero(rows))
+    columns = outcomes.columns
     if output_type == "pmf" and {"output_type_id", "oracle_value"} <= columns.keys():
         # An oracle gives the class that occurred a probability of 1.
-        chances = require_numbers(
-            "oracle_value", outcomes.columns["oracle_value"], outcomes.place, None
-        )
+        chances = require_numbers("oracle_value", columns["oracle_value"], outcomes.place, None)
+        outcomes = replace(outcomes, columns=columns | {"oracle_value": columns["output_type_id"]})
         outcomes = outcomes.take(np.flatnonzero(chances == 1))
-        outcomes = replace(
-            outcomes,
-            columns=outcomes.columns | {"oracle_value": outcomes.columns["output_type_id"]},
-        )
     columns = {k: x for k, x in outcomes.columns.items() if k not in ("as_of", *_COLUMNS[2:])}
     return replace(outcomes, columns=columns)
 

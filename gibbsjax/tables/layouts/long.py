@@ -8,23 +8,23 @@ import numpy as np
 
 from gibbsjax.options import Roles
 from gibbsjax.tables.cases import ROW_ROLES, Writer, assemble, by_columns, roles_for_new
-from gibbsjax.tables.cells import Cells, checked, checked_levels
-from gibbsjax.tables.classes import checked_numbers, given_classes, observe, type_of
-from gibbsjax.tables.columns import Column, Place, from_texts, is_nested, take
-from gibbsjax.tables.containers import named_or_given
+from gibbsjax.tables.cells.checks import Cells, checked, checked_levels
+from gibbsjax.tables.cells.classes import given_classes, observe
+from gibbsjax.tables.cells.meaning import check_roles, read_cells, read_new_cells
+from gibbsjax.tables.cells.parts import GATHERERS, Parts
+from gibbsjax.tables.cells.pivot import Pivot, pivot
 from gibbsjax.tables.forecasts import Forecasts, Labels, Reading
 from gibbsjax.tables.frames import Output
-from gibbsjax.tables.labels import is_blank, read_keys, read_labels, spelled
 from gibbsjax.tables.layouts import Layout, Wanted, wide
 from gibbsjax.tables.limits import check_size
-from gibbsjax.tables.meaning import check_roles, read_cells, read_new_cells
 from gibbsjax.tables.names import choose_models, listed, require
-from gibbsjax.tables.numbers import read_numbers, require_numbers
-from gibbsjax.tables.outcomes import Target, describe_row, join_outcomes, outcome_table
-from gibbsjax.tables.parts import GATHERERS, Parts
-from gibbsjax.tables.pivot import Pivot, pivot
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.outcomes import Target, join_outcomes, outcome_table
+from gibbsjax.tables.sources.containers import named_or_given
+from gibbsjax.tables.sources.sheets import Sheet
 from gibbsjax.tables.times import changing_dates
+from gibbsjax.tables.values.columns import Column, Place, from_texts, is_nested, take
+from gibbsjax.tables.values.labels import is_blank, read_keys, read_labels, spelled
+from gibbsjax.tables.values.numbers import read_numbers, require_numbers
 
 # The kind of cell that has a row for each value in a column of this name.
 PART_COLUMNS = {
@@ -78,52 +78,31 @@ def read_long(sheet: Sheet, roles: Roles, reading: Reading, dialect: Dialect) ->
     reading, roles = _with_parts(reading, roles)
     check_roles(roles)
     outcomes = None if roles.target is None else outcome_table(sheet, roles.target, roles.encoding)
-    given = {role: getattr(roles, role) for role in ROW_ROLES}
-    given["by"] = None if by_columns(sheet, roles.by) else roles.by
-    given["target"] = roles.target if outcomes is None else None
-    found = {k: named_or_given(sheet, k, value) for k, value in given.items() if value is not None}
-
+    given = _given_by_row(sheet, roles if outcomes is None else replace(roles, target=None))
     models = read_labels(sheet.columns[reading.long[0]], "the column of models")
-    everyone = {name: () for name in models.names if name}
+    everyone = dict.fromkeys(filter(None, models.names), ())
     names, ignored = choose_models(everyone, sheet.columns, roles)
-    extra = {
-        *reading.extra_columns,
-        *ignored,
-        *(found[role][0] for role in ("target", "row_weights") if role in found),
-    }
-    reading = replace(reading, extra_columns=tuple(sorted(extra - {None, *everyone})))
-    table, rows = _pivot(sheet, reading, models, names)
+    measures = [name for role, (name, _) in given.items() if role in ("target", "row_weights")]
+    extra = {*reading.extra_columns, *(ignored - everyone.keys()), *filter(None, measures)}
+    reading = replace(reading, extra_columns=tuple(sorted(extra)))
 
+    table, rows = _pivot(sheet, reading, models, names)
+    cases = table.case_sheet()
     by_case = {
-        role: table.by_case(column if rows is None else take(column, rows), f"values of {role}")
-        for role, (name, column) in found.items()
+        role: table.by_case(take(column, rows), f"values of {role}")
+        for role, (name, column) in given.items()
         if name not in table.keys
     }
-    cases = table.sheet.select(table.keys).take(table.firsts)
-    target, notes = by_case.pop("target", None), ()
-    if outcomes is not None:
-        target, _, _, notes = dialect.join(cases, outcomes)
-    roles, timing = _with_times(cases, replace(roles, **by_case))
-    place = _place(cases)
-
-    columns, parts = _columns(table, reading)
-    if parts is not None and reading.kind == "classes" and target is not None:
-        own = _class_cells(table, parts, target, reading, place)
-    else:
-        if parts is not None and reading.kind == "quantiles":
-            roles = replace(roles, quantiles=parts.names)
-        own = read_cells(columns, target, roles, cases, place)
-        fields = {
-            name: getattr(reading, name)
-            for name in ("layout", "long", "extra_columns", "output_type")
-        }
-        own = replace(own, reading=replace(own.reading, **fields))
-    own = own.noting(*notes, *timing, *(parts.notes if parts else ()))
-
-    kept = _with_extra_columns(table, reading, dialect)
-    write = _writer(kept, list(sheet.columns), own.reading, parts, dialect)
-    forecasts = assemble(own, cases, roles, table.keys, place, write)
-    return replace(forecasts, other_columns=tuple(sorted({*sheet.columns} - {*reading.long})))
+    target = (
+        Target(by_case.pop("target", None)) if outcomes is None else dialect.join(cases, outcomes)
+    )
+    roles, notes = _with_times(cases, replace(roles, **by_case))
+    own, parts = _cells(table, cases, target.column, roles, reading)
+    write = _writer(table, own.reading, parts, dialect)
+    forecasts = assemble(
+        own.noting(*target.notes, *notes), cases, roles, table.keys, _place(cases), write
+    )
+    return replace(forecasts, other_columns=tuple(sorted(sheet.columns.keys() - reading.long)))
 
 
 def read_new(sheet: Sheet, wanted: Wanted, dialect: Dialect = PLAIN) -> Forecasts:
@@ -141,21 +120,19 @@ def read_new(sheet: Sheet, wanted: Wanted, dialect: Dialect = PLAIN) -> Forecast
     columns, parts = _columns(table, reading)
     if parts is not None and reading.kind == "classes":
         reading = replace(reading, classes=tuple(parts.names))
-    cases = _with_extra_columns(table, reading, dialect)
-    place = _place(cases.select(table.keys))
-    own = read_new_cells({name: columns.get(name) for name in wanted.names}, reading, cases, place)
-    write = _writer(cases, list(sheet.columns), own.reading, parts, dialect)
+    cases = table.case_sheet()
+    columns, place = {name: columns.get(name) for name in wanted.names}, _place(cases)
+    own = read_new_cells(columns, reading, cases, place)
+    write = _writer(table, own.reading, parts, dialect)
     return assemble(own, cases, roles_for_new(cases, reading.by), [], place, write)
 
 
-def _with_extra_columns(table: Pivot, reading: Reading, dialect: Dialect) -> Sheet:
-    """The cases, with those of the other columns that say the same for all their models."""
-    names, columns = list(table.keys), table.sheet.columns
-    for name in () if dialect.is_submission else reading.extra_columns:
-        if name in columns and not is_nested(columns[name]):
-            codes = read_keys(columns[name]).codes
-            names += [name] * bool((codes == codes[table.firsts][table.cases]).all())
-    return table.sheet.select(names).take(table.firsts)
+def _given_by_row(sheet: Sheet, roles: Roles) -> dict[str, tuple[str | None, Column]]:
+    """By role, the column or array that an argument gives, and its name if it has one."""
+    given = {role: getattr(roles, role) for role in ("target", *ROW_ROLES)}
+    if by_columns(sheet, roles.by):  # Those are keys, which the cases have anyway.
+        del given["by"]
+    return {role: named_or_given(sheet, role, x) for role, x in given.items() if x is not None}
 
 
 def _columns_of_levels(sheet: Sheet, levels: list[str]) -> dict[str, str]:
@@ -185,14 +162,14 @@ def _with_parts(reading: Reading, roles: Roles) -> tuple[Reading, Roles]:
 
 def _pivot(
     sheet: Sheet, reading: Reading, models: Labels, names: list[str]
-) -> tuple[Pivot, np.ndarray | None]:
-    """The rows of these models, and which those are unless they are all."""
+) -> tuple[Pivot, np.ndarray]:
+    """The rows of these models, and which rows those are."""
     if not names:
         raise ValueError("the table has no models left to weigh")
     unowned = np.flatnonzero(is_blank(models))  # scoringutils lists outcomes with no forecast so.
     if len(unowned) and any(read_keys(take(sheet.columns[reading.long[1]], unowned)).names):
         raise ValueError(f"column {reading.long[0]!r} is empty in {sheet.place(int(unowned[0]))}")
-    rows = None
+    rows = np.arange(sheet.rows)
     if names != models.names:
         numbers = {name: number for number, name in enumerate(names)}
         codes = np.array([numbers.get(name, -1) for name in models.names])[models.codes]
@@ -216,15 +193,21 @@ def _columns(table: Pivot, reading: Reading) -> tuple[dict[str, Column], Parts |
     return {model: take(values, own) for model, own in zip(names, rows.T, strict=True)}, None
 
 
-def _class_cells(
-    table: Pivot, parts: Parts, target: Column, reading: Reading, place: Place
-) -> Cells:
-    """Each probability names its class, so there is no order to settle."""
-    observed = observe(target, parts.names, is_typed=table.sheet.separator is None)
-    class_type = "str" if observed.class_type == "str" else type_of(parts.names)
-    reading = replace(reading, classes=tuple(parts.names), class_type=class_type)
-    targets = checked_numbers(observed.labels, parts.names, "the target", place)
-    return checked(Cells(reading, table.models.names, parts.cells, targets), place)
+def _cells(
+    table: Pivot, cases: Sheet, target: Column | None, roles: Roles, reading: Reading
+) -> tuple[Cells, Parts | None]:
+    (columns, parts), place = _columns(table, reading), _place(cases)
+    if parts is not None and reading.kind == "classes":
+        # Each probability names its class, so there is no order to settle.
+        observed = observe(target, parts.names, is_typed=cases.separator is None)
+        own = checked(Cells(reading, list(columns), parts.cells), place)
+        return observed.apply_to(own.noting(*parts.notes), parts.names, place), parts
+    if parts is not None and reading.kind == "quantiles":
+        roles = replace(roles, quantiles=parts.names)
+    own = read_cells(columns, target, roles, cases, place)
+    of_cells = ("kind", "classes", "class_type", "levels", "given_levels")
+    reading = replace(reading, **{name: getattr(own.reading, name) for name in of_cells})
+    return replace(own, reading=reading).noting(*(parts.notes if parts else ())), parts
 
 
 def _with_times(cases: Sheet, roles: Roles) -> tuple[Roles, list[str]]:
@@ -243,14 +226,13 @@ def _with_times(cases: Sheet, roles: Roles) -> tuple[Roles, list[str]]:
 
 
 def _place(cases: Sheet) -> Place:
-    return lambda row: f"the case of {describe_row(cases, row) or cases.place(row)}"
+    return lambda row: f"the case of {cases.describe(row, cases.columns) or cases.place(row)}"
 
 
-def _writer(
-    cases: Sheet, order: list[str], reading: Reading, parts: Parts | None, dialect: Dialect
-) -> Writer:
+def _writer(table: Pivot, reading: Reading, parts: Parts | None, dialect: Dialect) -> Writer:
     """Writes the combination as one more model."""
-    model, value, *part = reading.long
+    cases = table.case_sheet(*(() if dialect.is_submission else reading.extra_columns))
+    order, (model, value, *part) = list(table.sheet.columns), reading.long
     labels, offered = (None, None) if parts is None else (parts.column, parts.offered)
 
     def write(rows: np.ndarray, combined: np.ndarray) -> Output:
@@ -260,16 +242,19 @@ def _writer(
         if labels is None:
             added = wide.spread(value, combined, reading)
         else:
-            if offered is not None:
+            if offered is not None and reading.kind == "classes":
                 combined = combined / combined.sum(1, where=offered[rows], keepdims=True)
             written = np.ones(combined.shape, bool) if offered is None else offered[rows]
             places, numbers = np.nonzero(written)
             rows, added = rows[places], {part[0]: take(labels, numbers), value: combined[written]}
         added[model] = take(from_texts([dialect.model]), np.zeros(len(rows), int))
-        columns = {
-            name: added.get(name) for name in order if name in added or name in cases.columns
-        }
-        return Output(cases.take(rows), columns | added, True, dialect.is_submission)
+        columns = dict.fromkeys(name for name in order if name in added or name in cases.columns)
+        return Output(
+            cases.take(rows),
+            columns | added,
+            repeats_rows=True,
+            keys_are_text=dialect.is_submission,
+        )
 
     return write
 

@@ -8,25 +8,24 @@ import numpy as np
 
 from gibbsjax.options import Roles
 from gibbsjax.tables.cases import Writer
-from gibbsjax.tables.columns import is_nested
-from gibbsjax.tables.flat import gather
+from gibbsjax.tables.cells.flat import gather
 from gibbsjax.tables.forecasts import Forecasts, Reading
 from gibbsjax.tables.frames import Output
-from gibbsjax.tables.labels import is_blank, number_rows, read_keys, read_labels
 from gibbsjax.tables.layouts import Layout, Wanted, wide
 from gibbsjax.tables.names import choose_models, listed
-from gibbsjax.tables.numbers import read_numbers
-from gibbsjax.tables.outcomes import describe_row
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.sheets import Sheet
 from gibbsjax.tables.times import read_moments
+from gibbsjax.tables.values.labels import is_blank, number_rows, read_keys, read_labels
+from gibbsjax.tables.values.numbers import read_numbers
 
 _KEYS = ("unique_id", "ds", "cutoff")
+_NOT_MODELS = (*_KEYS, "y")
 _QUANTILE = re.compile(r"(?P<model>.+)-(median|(?P<side>lo|hi)-(?P<width>\d\d?(\.\d+)?))")
 _NAME = "gibbsjax"
 
 
 def recognises(sheet: Sheet, roles: Roles) -> bool:
-    """By its names. Without `cutoff` or intervals, only if no target says what the table is."""
+    """By its names. If a target is given, it takes `cutoff` or intervals to tell."""
     names = sheet.columns
     if roles.values is not None or not {"unique_id", "ds"} <= names.keys():
         return False
@@ -38,42 +37,39 @@ def recognises(sheet: Sheet, roles: Roles) -> bool:
 def read(sheet: Sheet, roles: Roles) -> Forecasts:
     """Intervals if most models have them and no loss is given, and otherwise points."""
     _refuse_repeats(sheet)
-    roles = replace(roles, target="y" if roles.target is None else roles.target)
     models = _models(sheet)
-    spare = [x for x in sheet.columns if x not in (*_KEYS, "y") and not sheet.is_index(x)]
-    units = {x: [x] for x in spare if not _QUANTILE.fullmatch(x)}
-    chosen, ignored = choose_models(units | {name: [] for name in models}, sheet.columns, roles)
-    bounded = {
-        name: {level for level, column in own.items() if column not in ignored or level == 0.5}
-        for name, own in models.items()
-        if name in chosen and own.keys() - {0.5}
-    }
-    levels = sorted(set.intersection(*bounded.values())) if bounded else []
-    has_intervals = len(levels) > 1 and 2 * len(bounded) > len(_numeric(sheet, chosen))
-    levels = levels if has_intervals and roles.loss is None else []
+    spare = [x for x in sheet.columns if x not in _NOT_MODELS and not sheet.is_index(x)]
+    names = [name for name in spare if not _QUANTILE.fullmatch(name)]
+    chosen, ignored = choose_models(dict.fromkeys([*names, *models], ()), sheet.columns, roles)
+    bounded = {name: own for name, own in models.items() if name in chosen and own.keys() - {0.5}}
+    others = sheet.select(name for name in chosen if name not in models).columns
+    count = len(models.keys() & chosen) + len(read_numbers(others, sheet.place, sheet.separator))
+    has_intervals = roles.loss is None and 2 * len(bounded) > count
+    levels = _shared_levels(bounded, ignored) if has_intervals else []
+
     by_model, timed = _by_model(sheet, models, levels), _with_times(sheet, roles)
-    timed = replace(
+    settled = replace(
         timed,
+        target="y" if roles.target is None else roles.target,
+        loss=None if levels else roles.loss or "squared",
         quantiles=levels or None,
         models=None if roles.models is None else chosen,
-        ignore=[name for name in (*ignored, *_KEYS) if name in by_model.columns],
+        ignore=[name for name in (*ignored, *_NOT_MODELS) if name in by_model.columns],
     )
-    forecasts = wide.read(by_model, timed, partial(_writer, set(sheet.columns)))
-
-    notes = list(forecasts.notes)
-    if bounded and not levels and roles.loss is None:
-        notes.append(f"Points were weighed, since only {listed(bounded)} have intervals.")
-    why = 'it has no intervals. To weigh points, set loss to "squared"'
+    forecasts = wide.read(by_model, settled, partial(_writer, set(sheet.columns)))
     if timed.known is not roles.known and forecasts.known is not None:
         # An outcome dated at the cutoff itself is known by then.
         forecasts = replace(forecasts, known=forecasts.known - 0.5, ordered_by="column 'cutoff'")
-    return replace(
-        forecasts,
-        reading=replace(forecasts.reading, layout="nixtla"),
-        series=read_labels(sheet.columns["unique_id"]),
-        set_aside=dict.fromkeys(forecasts.set_aside, why) if levels else forecasts.set_aside,
-        notes=notes,
-    )
+    if levels:
+        why = 'it has no intervals. To weigh points, set loss to "squared"'
+        forecasts = replace(forecasts, set_aside=dict.fromkeys(forecasts.set_aside, why))
+    elif bounded and roles.loss is None:
+        note = (
+            f"Points were weighed, since too few models share the intervals of {listed(bounded)}."
+        )
+        forecasts = replace(forecasts, notes=[*forecasts.notes, note])
+    reading, series = replace(forecasts.reading, layout="nixtla"), sheet.columns["unique_id"]
+    return replace(forecasts, reading=reading, series=read_labels(series))
 
 
 def read_new(sheet: Sheet, wanted: Wanted) -> Forecasts:
@@ -107,10 +103,11 @@ def _ending(level: float) -> str:
     return f"-{'lo' if level < 0.5 else 'hi'}-{width:g}" if width else ""
 
 
-def _numeric(sheet: Sheet, names: list[str]) -> list[str]:
-    columns = {name: sheet.columns[name] for name in names if name in sheet.columns}
-    numbers = read_numbers(columns, sheet.place, sheet.separator)
-    return [name for name in names if name in numbers or name not in columns]
+def _shared_levels(models: dict[str, dict[float, str]], ignored: set[str]) -> list[float]:
+    """Those that all the models have, unless that is no interval."""
+    own = [{x for x, name in columns.items() if name not in ignored} for columns in models.values()]
+    levels = sorted(set.intersection(*own))
+    return levels if len(levels) > 1 else []
 
 
 def _by_model(sheet: Sheet, models: dict[str, dict[float, str]], levels: list[float]) -> Sheet:
@@ -135,7 +132,7 @@ def _refuse_repeats(sheet: Sheet) -> None:
         row = int((firsts[cases] != np.arange(sheet.rows)).argmax())
         raise ValueError(
             f"a key is repeated: {sheet.place(int(firsts[cases[row]]))} and {sheet.place(row)} are "
-            f"both for {describe_row(keys, row)}. Keep one of them"
+            f"both for {keys.describe(row, keys.columns)}. Keep one of them"
         )
 
 
@@ -155,15 +152,14 @@ def _with_times(sheet: Sheet, roles: Roles) -> Roles:
 
 def _writer(original: set[str], keys: Sheet, reading: Reading) -> Writer:
     """Writes the combination as one more model."""
-    flat = [name for name, column in keys.columns.items() if not is_nested(column)]
-    keys = keys.select(name for name in flat if name in original)
+    keys = keys.select(name for name in keys.columns if name in original)
     endings = [_ending(level) for level in reading.levels] or [""]
     has_median = bool(reading.levels) and any(name.endswith("-median") for name in original)
 
     def write(rows: np.ndarray, combined: np.ndarray) -> Output:
         columns = dict(zip(endings, combined.reshape(len(rows), len(endings)).T, strict=True))
-        centres = ("", "-median")[: 1 + has_median] if "" in columns else ()
-        columns = dict.fromkeys(centres, columns[""]) | columns
+        if "" in columns:  # The point comes first, as in Nixtla's own frames.
+            columns = dict.fromkeys(["", "-median"] if has_median else [""], columns[""]) | columns
         added = {_NAME + ending: column for ending, column in columns.items()}
         return Output(keys.take(rows), dict.fromkeys(keys.columns) | added)
 

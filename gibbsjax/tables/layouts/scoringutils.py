@@ -5,7 +5,7 @@ from dataclasses import replace
 from gibbsjax.options import Roles
 from gibbsjax.tables.forecasts import Forecasts
 from gibbsjax.tables.layouts import Layout, long
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.sheets import Sheet
 
 
 def recognises(sheet: Sheet, roles: Roles) -> bool:
@@ -19,7 +19,7 @@ def read(sheet: Sheet, roles: Roles) -> Forecasts:
     if roles.target is None:
         roles = replace(roles, target="observed")
     reading = long.describe(sheet, roles, "scoringutils", "model", "predicted")
-    return long.read_long(sheet, roles, reading, long.PLAIN)
+    return long.read_long(sheet, roles, replace(reading, extra_columns=("observed",)), long.PLAIN)
 
 
 LAYOUT = Layout("scoringutils", recognises, read, long.read_new)

@@ -13,7 +13,7 @@ WEEK = pd.Timedelta(days=7)
 
 
 def hub(output_type="quantile", parts=(0.1, 0.5, 0.9), target="cases"):
-    """A forecast is 100 × its horizon + 10 × its model + its part."""
+    """A forecast is 100 * its horizon + 10 * its model + its part."""
     rows = [
         (
             model,
@@ -30,8 +30,10 @@ def hub(output_type="quantile", parts=(0.1, 0.5, 0.9), target="cases"):
             enumerate(["a-x", "b-y"]), ROUNDS, (0, 1), ("01", "US"), enumerate(parts)
         )
     ]
-    names = "model_id reference_date target horizon location target_end_date output_type output_type_id value"
-    return pd.DataFrame(rows, columns=names.split())
+    tasks = ["reference_date", "target", "horizon", "location", "target_end_date"]
+    return pd.DataFrame(
+        rows, columns=["model_id", *tasks, "output_type", "output_type_id", "value"]
+    )
 
 
 HUB = hub()
@@ -185,3 +187,12 @@ def test_a_real_season_gives_the_published_score_of_its_ensemble():
     errors = forecasts.targets[:, None] - forecasts.cells[:, 0]
     levels = np.array(forecasts.reading.levels)
     assert 2 * np.nanmean(errors * (levels - (errors < 0))) == pytest.approx(28.035, abs=1e-3)
+
+
+def test_each_target_keeps_its_own_levels():
+    table = pd.concat([HUB, hub(parts=[0.1, 0.9], target="deaths")], ignore_index=True)
+    forecasts = read(table, target=ORACLE)
+    assert forecasts.cells[-1].tolist() == [[100, 100.5, 101], [110, 110.5, 111]]
+    want = table[table.model_id == "a-x"].assign(model_id="gibbsjax-ensemble")
+    pd.testing.assert_frame_equal(written(forecasts), want.reset_index(drop=True))
+    assert written(read_again(table[72:], forecasts)).value.tolist() == want.value[36:].tolist()

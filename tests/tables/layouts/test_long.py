@@ -122,7 +122,7 @@ def test_the_limit_counts_the_pivoted_table(monkeypatch):
 
 
 def scored(part, values):
-    """Two models on two cases. A forecast is 100 × its case + 10 × its model + its part."""
+    """Two models on two cases. A forecast is 100 * its case + 10 * its model + its part."""
     rows = [
         {
             "case": case,

@@ -1,18 +1,27 @@
-"""The classes of a target, and which probability belongs to which."""
+"""Class probabilities: which columns hold them, and which probability belongs to which class."""
 
 import math
-import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pyarrow as pa
 
-from gibbsjax.tables.columns import Column, Place, is_text
-from gibbsjax.tables.forecasts import Labels
-from gibbsjax.tables.labels import comparable, read_labels, renamed, says_missing, spelled
+from gibbsjax.tables.cells.checks import (
+    LARGEST_PROBABILITY,
+    SUM_TOLERANCE,
+    Cells,
+    checked,
+    lone_numbers,
+    stack,
+)
+from gibbsjax.tables.cells.classes import Observed, class_numbers, sort_classes, type_of
+from gibbsjax.tables.forecasts import Labels, Reading
 from gibbsjax.tables.names import listed
+from gibbsjax.tables.sources.sheets import Sheet
+from gibbsjax.tables.values.columns import Place
+from gibbsjax.tables.values.labels import comparable
 
+# A column is no probability if more than this share of it cannot be one. Fewer cells are slips.
+_MOST_SLIPS = 0.1
 # Readings are compared on at most so many rows, which is ample to tell them apart.
 _SAMPLE_ROWS = 20_000
 # One reading is clearly better than another by so many standard errors.
@@ -22,86 +31,45 @@ _CLEAR = 3.0
 _LEAST_GAIN = 0.05
 
 
-class Observed(NamedTuple):
-    """A target as classes."""
-
-    labels: Labels
-    """With "" for a row that has none."""
-    class_type: str
-    categories: list[str]
-    """In their own order, if the target is categorical."""
-
-    @property
-    def seen(self) -> list[str]:
-        """The classes that occur, sorted."""
-        return sort_classes([name for name in self.labels.names if name])
-
-
-def observe(target: Column, given: Sequence[str], *, is_typed: bool) -> Observed:
-    """A target's labels. Unless it `is_typed`, as in a frame, text may stand for numbers."""
-    if isinstance(target, np.ndarray) and target.shape[1:] == (1,):
-        target = target[:, 0]
-    labels = read_classes(target, given, "a target of classes")
-    class_type = "str" if is_typed and is_text(target) else type_of(labels.names)
-    categories = []
-    if not isinstance(target, np.ndarray) and pa.types.is_dictionary(target.type):
-        categories = spelled(target.unify_dictionaries().chunk(0).dictionary.to_pylist())
-    return Observed(labels, class_type, categories)
+def read_probabilities(
+    numbers: Mapping[str, np.ndarray],
+    observed: Observed,
+    given: Sequence[str],
+    sheet: Sheet,
+    place: Place,
+) -> Cells:
+    """The cells, in an order of classes that is `given` or that the target bears out."""
+    set_aside = no_probabilities(numbers)
+    if len(set_aside) == len(numbers):
+        set_aside = {}  # The check then says what is wrong with them.
+    table = stack(numbers, sheet.source, set_aside)
+    if table.ndim > 3:
+        raise ValueError("log loss needs probabilities of shape (n, M) or (n, M, C), and n labels")
+    own = checked(Cells(Reading(kind="classes"), list(numbers), table, None, set_aside), place)
+    classes, notes = _order_classes(table, observed, given)
+    return observed.apply_to(own.noting(*notes), classes, place)
 
 
-def read_classes(column: Column, given: Sequence[str], role: str) -> Labels:
-    """Labels, among which a word such as "NA" is a missing one unless it is `given` as a class."""
-    labels = read_labels(column, role)
-    names = ["" if says_missing(name) and name not in given else name for name in labels.names]
-    return renamed(labels.codes, names)
+def no_probabilities(numbers: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """The columns that plainly hold none, with why."""
+    found = lone_numbers(numbers)
+    for name, column in numbers.items():
+        if column.ndim == 1 and name not in found:
+            outside = np.count_nonzero((column < 0) | (column > LARGEST_PROBABILITY))
+            if outside > max(1, _MOST_SLIPS * np.isfinite(column).sum()):
+                found[name] = "it does not hold probabilities"
+    return found
 
 
-def given_classes(classes: Sequence | None) -> list[str]:
-    """The argument `classes`, as labels."""
-    if classes is None:
-        return []
-    names = [] if isinstance(classes, str) else spelled(classes)
-    if len(names) < 2 or len(set(map(comparable, names))) < len(names):
-        raise ValueError(f"classes must list two or more different classes, got {classes!r}")
-    return names
+def are_probabilities(table: np.ndarray) -> bool:
+    """Whether each of the first cells holds several numbers that sum to 1."""
+    if table.ndim != 3 or table.shape[2] < 2:
+        return False
+    errors = abs(table[:100].sum(2) - 1)
+    return bool(np.isfinite(errors).any() and not (errors > SUM_TOLERANCE).any())
 
 
-def type_of(names: Sequence[str]) -> str:
-    """The type whose values are spelled as all of these are."""
-    patterns = {
-        "bool": "True|False",
-        "int": r"0|-?[1-9]\d{0,17}",
-        "float": r"-?(0|[1-9]\d{0,14})(\.\d+)?",
-    }
-    fits = (kind for kind, x in patterns.items() if all(re.fullmatch(x, n) for n in names if n))
-    return next(fits, "str")
-
-
-def sort_classes(names: Sequence[str]) -> list[str]:
-    """Numbers by their value, and text as Python sorts it."""
-    return sorted(names, key=float) if type_of(names) in ("int", "float") else sorted(names)
-
-
-def class_numbers(labels: Labels, classes: Sequence[str]) -> np.ndarray:
-    """The number of each row's class, or NaN if it has none of these."""
-    numbers = {comparable(name): float(number) for number, name in enumerate(classes)}
-    return np.array([numbers.get(comparable(name), np.nan) for name in labels.names])[labels.codes]
-
-
-def checked_numbers(labels: Labels, classes: Sequence[str], owner: str, place: Place) -> np.ndarray:
-    """As `class_numbers`, but a label that is no class is an error. "None" then is no label."""
-    numbers = class_numbers(labels, classes)
-    labelled = np.array([name.lower() not in ("", "none") for name in labels.names])[labels.codes]
-    if (unknown := labelled & np.isnan(numbers)).any():
-        row = int(unknown.argmax())
-        raise ValueError(
-            f"{owner} has {labels.names[labels.codes[row]]!r} in {place(row)}, which is not among "
-            f"the classes {listed(classes)}"
-        )
-    return numbers
-
-
-def order_classes(
+def _order_classes(
     cells: np.ndarray, observed: Observed, given: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """The classes in the order of the probabilities, and a note if that was not given."""
@@ -137,9 +105,11 @@ def order_classes(
 
 
 def _possible_orders(observed: Observed, count: int) -> list[list[str]]:
-    seen = observed.seen
-    if len(seen) > count or observed.class_type != "str":
-        seen = sort_classes([name for name in seen if name.lower() != "none"])
+    seen = (
+        observed.seen
+        if len(observed.seen) <= count and observed.class_type == "str"
+        else observed.certain
+    )
     own = observed.categories
     orders = [seen, [name for name in own if name in seen], sort_classes(own), own]
     if observed.class_type == "str":  # As scikit-learn sorts digits that are text.
@@ -189,7 +159,8 @@ def _check_two_classes(chances: np.ndarray, numbers: np.ndarray, classes: list[s
     if min(map(len, sides)) < 5:
         return
     gain = (sides[1].mean(0) - sides[0].mean(0)).filled(0)
-    error = np.sqrt(sum(side.var(0) / np.maximum(side.count(0) - 1, 1) for side in sides).filled(1))
+    first, second = (side.var(0) / np.maximum(side.count(0) - 1, 1) for side in sides)
+    error = np.sqrt((first + second).filled(1))
     # The largest of many chance results grows with the square root of the log of their number.
     clear = abs(gain) > np.maximum(_LEAST_GAIN, (_CLEAR + math.sqrt(math.log(len(gain)))) * error)
     if (clear & (gain < 0)).sum() > (clear & (gain > 0)).sum():

@@ -15,7 +15,9 @@ import pyarrow.compute
 pc: Any = pyarrow.compute
 
 Arrow: TypeAlias = Any
-Column: TypeAlias = np.ndarray | pa.ChunkedArray
+"""An Array or a ChunkedArray."""
+Column: TypeAlias = Any
+"""A NumPy array of numbers, or an Arrow ChunkedArray."""
 Place: TypeAlias = Callable[[int], str]
 
 MISSING = r"^(|na|n/a|#n/a|<na>|[+-]?nan|nat|null|none)$"
@@ -85,7 +87,7 @@ def is_nested(column: Column) -> bool:
     return column.ndim > 1 if isinstance(column, np.ndarray) else pa.types.is_nested(column.type)
 
 
-def take(column: Column, rows: np.ndarray) -> Any:
+def take(column: Column, rows: np.ndarray) -> Column:
     """The cells on these rows. Row -1 gives a missing cell."""
     absent = rows < 0
     if not isinstance(column, np.ndarray):

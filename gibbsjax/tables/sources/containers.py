@@ -5,17 +5,18 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gibbsjax.tables import limits
-from gibbsjax.tables.columns import Column, from_numpy, from_texts, take
-from gibbsjax.tables.files import arrow_sheet, read_file
 from gibbsjax.tables.limits import check_size
 from gibbsjax.tables.names import require
-from gibbsjax.tables.sheets import Sheet, make_sheet
+from gibbsjax.tables.sources.files import arrow_sheet, read_file
+from gibbsjax.tables.sources.sheets import Sheet, make_sheet
+from gibbsjax.tables.values.columns import Column, from_numpy, from_texts, take
 
 
 def read_sheet(table: Any, encoding: str = "utf-8", *, as_typed: bool = False) -> Sheet:
@@ -28,7 +29,7 @@ def read_sheet(table: Any, encoding: str = "utf-8", *, as_typed: bool = False) -
         return _from_pandas(table)
     if is_frame(table):
         return _from_other_frame(table)
-    if getattr(getattr(table, "dtype", None), "names", None):
+    if isinstance(table, np.ndarray) and table.dtype.names:
         return _from_dict({name: table[name] for name in table.dtype.names})
     return _from_array(table)
 
@@ -125,13 +126,12 @@ def _with_index(sheet: Sheet, index: Any) -> Sheet:
 
 def _size(values: Any) -> int:
     """How many values a column holds, judging those in a cell by its first cell."""
-    shape = getattr(values, "shape", None)
-    if shape is not None and (len(shape) != 1 or isinstance(values, np.ndarray)):
-        if getattr(values, "dtype", None) != np.dtype(object) or len(shape) != 1:
-            return math.prod(shape)
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return math.prod(values.shape)
     if not hasattr(values, "__len__"):
         return 1
-    cells = (x.as_py() if isinstance(x, pa.Scalar) else x for x in values)
+    cells = (x.as_py() if isinstance(x, pa.Scalar) else x for x in islice(values, 100))
     first = next((cell for cell in cells if cell is not None), None)
     return len(values) * (_size(first) if isinstance(first, list | tuple | np.ndarray) else 1)
 

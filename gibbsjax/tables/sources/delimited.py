@@ -13,12 +13,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from gibbsjax.tables.columns import is_missing, is_text, matches, to_flags
-from gibbsjax.tables.header import PADDING, SEPARATORS, Header, counts_columns, find_header, is_row
 from gibbsjax.tables.limits import LONGEST_LINE, check_bytes, check_size
 from gibbsjax.tables.names import listed
-from gibbsjax.tables.numbers import is_value
-from gibbsjax.tables.sheets import Sheet, make_sheet
+from gibbsjax.tables.sources.header import (
+    PADDING,
+    SEPARATORS,
+    Header,
+    counts_columns,
+    find_header,
+    is_row,
+)
+from gibbsjax.tables.sources.sheets import Sheet, make_sheet
+from gibbsjax.tables.values.columns import is_missing, is_text, matches, pc, to_flags
+from gibbsjax.tables.values.numbers import is_value
 
 Source: TypeAlias = Path | pa.Buffer
 
@@ -97,7 +104,7 @@ def _first_lines(source: Source, name: str) -> list[str]:
                 break
     if not any(line.strip() for line in lines):
         raise ValueError(f"{name} is empty")
-    # A line of the table has at least as many cells as its first line has of some separator.
+    # Splitting lines of a million cells would be slow, and no header could make them fit.
     check_size(0, min(max(map(line.count, SEPARATORS)) for line in lines))
     return lines
 
@@ -145,7 +152,7 @@ def _check_quotes(name: str, table: pa.Table, header: Header) -> None:
     """A quotation mark that is left open takes the following rows into its cell."""
     texts = [chunk for column in filter(is_text, table.columns) for chunk in column.chunks]
     cells = pa.chunked_array(texts, pa.string())
-    for cell in np.flatnonzero(matches(cells, "[\r\n]")).tolist():
+    for cell in np.flatnonzero(to_flags(pc.match_substring_regex(cells, "[\r\n]"))).tolist():
         lines = cells[cell].as_py().splitlines()
         if any(is_row(line, header) for line in lines):
             raise ValueError(

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gibbsjax.tables.columns import Column, Place, take
 from gibbsjax.tables.names import distinct_names, is_unnamed
+from gibbsjax.tables.values.columns import Column, Place, take
+from gibbsjax.tables.values.labels import read_keys
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,18 @@ class Sheet:
             return f"data row {row + 1}"
         return f"row {row if self.index is None else self.index[row]}"
 
+    def describe(self, row: int, names: Iterable[str]) -> str:
+        """A row by what it holds in these columns."""
+        cells = {name: read_keys(self.columns[name][row : row + 1]).names[0] for name in names}
+        return ", ".join(f"{name} {cell[:40]!r}" for name, cell in cells.items() if cell)
+
     def is_index(self, name: str) -> bool:
         """Whether a column holds row labels, by the account of whatever wrote the table."""
         return name in self.index_columns or is_unnamed(name)
+
+    def sample_rows(self, count: int) -> np.ndarray:
+        """Up to so many rows, from all over the sheet."""
+        return np.arange(0, self.rows, 1 + self.rows // count)
 
     def select(self, names: Iterable[str]) -> "Sheet":
         """These columns alone."""

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gibbsjax.tables.cells import SUM_TOLERANCE, checked_levels
-from gibbsjax.tables.classes import sort_classes
-from gibbsjax.tables.columns import Column, take
+from gibbsjax.tables.cells.checks import SUM_TOLERANCE
+from gibbsjax.tables.cells.classes import sort_classes
+from gibbsjax.tables.cells.pivot import Pivot
 from gibbsjax.tables.forecasts import Labels, Reading
-from gibbsjax.tables.labels import first_rows, is_blank, read_labels, spelled
 from gibbsjax.tables.names import listed
-from gibbsjax.tables.numbers import require_numbers
-from gibbsjax.tables.pivot import Pivot
+from gibbsjax.tables.values.columns import Column, take
+from gibbsjax.tables.values.labels import first_rows, is_blank, read_labels, spelled
+from gibbsjax.tables.values.numbers import require_numbers
 
 
 class Parts(NamedTuple):
@@ -28,28 +28,41 @@ class Parts(NamedTuple):
 
 
 def gather_quantiles(table: Pivot, values: np.ndarray, name: str, reading: Reading) -> Parts:
-    """At the levels of the `reading`, or else at those that at least half the forecasts give."""
+    """At the levels of the `reading`, or else at those that at least half the forecasts give.
+
+    A hub may ask for fewer levels of one target. Those between are then interpolated for the
+    score, and are not written out.
+    """
     column, labels, firsts = _labels(table, name)
     sheet = table.sheet.take(firsts)
     numbers = require_numbers(name, sheet.columns[name], sheet.place, sheet.separator)
     # Writers differ in the last digits of a level such as 0.15, the more so in float32.
-    levels, places, codes = np.unique(numbers.round(6), return_index=True, return_inverse=True)
-    checked_levels(levels.tolist())
-    rows = table.rows(values, codes[labels.codes], len(levels))
-    counts = (rows >= 0).sum((0, 1))
-    wanted = np.round(reading.levels, 6) if reading.levels else levels[2 * counts >= counts.max()]
-    if not np.isin(wanted, levels).all():
-        absent = listed(spelled(np.setdiff1d(wanted, levels)), quoted=False)
+    given = numbers.round(6)
+    levels = np.union1d(given, np.round(reading.levels, 6))
+    places = np.searchsorted(levels, given)
+    cells = _values_at(values, table.rows(values, places[labels.codes], len(levels)))
+
+    targets = _targets(table, reading)
+    counts = np.zeros((targets.max() + 1, len(levels)))
+    np.add.at(counts, targets, (~np.isnan(cells)).sum(1))
+    usual = 2 * counts >= np.maximum(counts.max(1, keepdims=True), 1)
+    kept = np.isin(levels, np.round(reading.levels, 6)) if reading.levels else usual.any(0)
+    notes = ()
+    # A hub's new table may have only a target with fewer levels than the others.
+    if (lacking := kept & ~usual.any(0)).any() and (not reading.by or reading.output_type is None):
+        absent = listed(spelled(levels[lacking]), quoted=False)
         raise ValueError(f"column {name!r} lacks the levels {absent}")
-    kept = np.isin(levels, wanted)
-    unused = listed(spelled(levels[~kept]), quoted=False)
-    notes = (
-        ()
-        if kept.all() or reading.levels
-        else (f"Few forecasts give the levels {unused}, which were not used.",)
-    )
-    cells = _values_at(values, rows if kept.all() else rows[..., kept])
-    return Parts(cells, levels[kept].tolist(), take(column, firsts[places[kept]]), None, notes)
+    if not reading.levels and not kept.all():
+        unused = listed(spelled(levels[~kept]), quoted=False)
+        notes = (f"Few forecasts give the levels {unused}, which were not used.",)
+
+    cells, usual, examples = cells[..., kept], usual[:, kept], _examples(places, firsts, kept)
+    for target in np.flatnonzero(usual.any(1) & ~usual.all(1)):
+        rows, own = targets == target, levels[kept][usual[target]]
+        shares = [np.interp(levels[kept], own, unit) for unit in np.eye(len(own))]
+        cells[rows] = cells[rows][..., usual[target]] @ np.array(shares)
+    offered = None if usual.all() else usual[targets]
+    return Parts(cells, levels[kept].tolist(), take(column, examples), offered, notes)
 
 
 def gather_classes(table: Pivot, values: np.ndarray, name: str, reading: Reading) -> Parts:
@@ -65,9 +78,8 @@ def gather_classes(table: Pivot, values: np.ndarray, name: str, reading: Reading
     cells[short] = np.nan
     count = int((short & (rows >= 0).any(2)).sum())
     note = f"Forecasts whose probabilities sum to less than 1 count as missing: {count:,}."
-    examples = np.full(len(classes), -1)
-    examples[places] = firsts
-    return Parts(cells, classes, take(column, examples), (rows >= 0).any(1), (note,) * (count > 0))
+    examples = take(column, _examples(places, firsts, np.ones(len(classes), bool)))
+    return Parts(cells, classes, examples, (rows >= 0).any(1), (note,) if count else ())
 
 
 def gather_samples(table: Pivot, values: np.ndarray, name: str, reading: Reading) -> Parts:
@@ -95,6 +107,20 @@ def _labels(table: Pivot, name: str) -> tuple[Column, Labels, np.ndarray]:
     if (blank := is_blank(labels)).any():
         raise ValueError(f"column {name!r} is empty in {table.sheet.place(int(blank.argmax()))}")
     return column, labels, first_rows(labels.codes)
+
+
+def _targets(table: Pivot, reading: Reading) -> np.ndarray:
+    """The number of each case's target, if this is a hub."""
+    if reading.output_type is None or "target" not in table.keys:
+        return np.zeros(len(table.firsts), int)
+    return read_labels(take(table.sheet.columns["target"], table.firsts)).codes
+
+
+def _examples(places: np.ndarray, firsts: np.ndarray, kept: np.ndarray) -> np.ndarray:
+    """A row that has each of the kept levels or classes, or -1."""
+    rows = np.full(len(kept), -1)
+    rows[places] = firsts
+    return rows[kept]
 
 
 def _values_at(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

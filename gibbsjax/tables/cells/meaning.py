@@ -6,36 +6,34 @@ from dataclasses import replace
 import numpy as np
 
 from gibbsjax.options import Roles
-from gibbsjax.tables.cells import (
-    LARGEST_PROBABILITY,
-    SUM_TOLERANCE,
+from gibbsjax.tables.cells.checks import (
     Cells,
     check_shape,
     checked,
     checked_levels,
+    lone_numbers,
     stack,
 )
-from gibbsjax.tables.classes import (
-    Observed,
-    checked_numbers,
-    given_classes,
-    observe,
-    order_classes,
-    read_classes,
-    sort_classes,
-    type_of,
+from gibbsjax.tables.cells.classes import given_classes, observe, read_classes
+from gibbsjax.tables.cells.probabilities import (
+    are_probabilities,
+    no_probabilities,
+    read_probabilities,
 )
-from gibbsjax.tables.columns import Column, Place, is_text
+from gibbsjax.tables.cells.votes import (
+    could_be_classes,
+    find_voters,
+    number_votes,
+    other_classes,
+    read_votes,
+)
 from gibbsjax.tables.forecasts import Reading
 from gibbsjax.tables.names import listed
-from gibbsjax.tables.numbers import holds_numbers, read_numbers
-from gibbsjax.tables.sheets import Sheet
-from gibbsjax.tables.votes import could_be_classes, count_votes, find_voters
+from gibbsjax.tables.sources.sheets import Sheet
+from gibbsjax.tables.values.columns import Column, Place, is_text
+from gibbsjax.tables.values.numbers import holds_numbers, read_numbers
 
 _KINDS_BY_LOSS = {"log": "classes", "zero-one": "votes", "crps": "samples"}
-
-# A column is no probability if more than this share of it cannot be one. Fewer cells are slips.
-_MOST_SLIPS = 0.1
 
 
 def check_roles(roles: Roles) -> None:
@@ -70,8 +68,9 @@ def read_cells(
         numbers = _candidates(read_numbers(columns, place, sheet.separator))
         own = Cells(Reading(kind=str(kind)), list(numbers), stack(numbers, sheet.source))
         return checked(own, place)
-    has_classes = roles.classes is not None or _holds_words(target, place)
-    if kind in ("classes", "votes") or (kind is None and roles.loss is None and has_classes):
+    is_open = kind is None and roles.loss is None
+    has_words = is_open and is_text(target) and not holds_numbers("target", target, place)
+    if kind in ("classes", "votes") or has_words or roles.classes is not None:
         return _read_classes(columns, target, kind, roles, sheet, place)
 
     title = "target" if "target" not in columns else "the target"
@@ -84,11 +83,11 @@ def read_cells(
     if np.isinf(targets).any():
         row = int(np.isinf(targets).reshape(len(targets), -1).any(1).argmax())
         raise ValueError(f"the target is infinite in {place(row)}, but a target must be finite")
-    set_aside = _lone_numbers(_candidates(numbers))
-    table = _stack_without(numbers, set_aside, sheet)
+    set_aside = lone_numbers(_candidates(numbers))
+    table = stack(numbers, sheet.source, set_aside)
     if targets.shape[1:] == (1,) and (table.ndim == 2 or kind is not None):
         targets = targets[:, 0]
-    if kind is None and roles.loss is None and targets.ndim == 1 and _are_probabilities(table):
+    if is_open and targets.ndim == 1 and are_probabilities(table):
         return _read_classes(columns, target, "classes", roles, sheet, place)
 
     reading = Reading(kind=kind or "point")
@@ -107,18 +106,15 @@ def read_new_cells(
     present = {name: column for name, column in columns.items() if column is not None}
     if reading.kind == "votes":
         voters = {name: read_classes(own, reading.classes, name) for name, own in present.items()}
-        numbers, classes = count_votes(voters, reading.classes, place, closed=False)
-        reading = replace(reading, classes=tuple(classes))
+        classes = (*reading.classes, *other_classes(voters, reading.classes))
+        numbers, reading = number_votes(voters, classes, place), replace(reading, classes=classes)
     else:
         numbers = read_numbers(present, place, sheet.separator)
     if labels := [name for name in present if name not in numbers]:
         raise ValueError(f"the columns {listed(labels)} must hold numbers")
     table = stack({name: numbers.get(name) for name in columns}, sheet.source)
-    if (
-        reading.kind == "classes"
-        and reading.classes
-        and (table.ndim, len(reading.classes)) != (2, 2)
-    ):
+    is_single = table.ndim == 2 and len(reading.classes) == 2
+    if reading.kind == "classes" and reading.classes and not is_single:
         check_shape(table, reading.classes, "classes")
     return checked(Cells(reading, list(columns), table), place)
 
@@ -127,29 +123,6 @@ def _candidates(numbers: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     if not numbers:
         raise ValueError("the table has no columns of numbers to weigh")
     return numbers
-
-
-def _holds_words(target: Column, place: Place) -> bool:
-    return is_text(target) and not holds_numbers("target", target, place)
-
-
-def _stack_without(numbers: dict[str, np.ndarray], set_aside: dict, sheet: Sheet) -> np.ndarray:
-    return stack({k: None if k in set_aside else own for k, own in numbers.items()}, sheet.source)
-
-
-def _lone_numbers(numbers: dict[str, np.ndarray]) -> dict[str, str]:
-    """Columns of single numbers, such as an id, beside candidates whose cells hold several."""
-    if all(column.ndim == 1 for column in numbers.values()):
-        return {}
-    lone = [name for name, own in numbers.items() if own.ndim == 1 and not np.isnan(own).all()]
-    return dict.fromkeys(lone, "it has one number in a cell, where the candidates have several")
-
-
-def _are_probabilities(table: np.ndarray) -> bool:
-    if table.ndim != 3 or table.shape[2] < 2:
-        return False
-    errors = abs(table[:100].sum(2) - 1)
-    return bool(np.isfinite(errors).any() and not (errors > SUM_TOLERANCE).any())
 
 
 def _check_predictions(table: np.ndarray, targets: np.ndarray, kind: str, roles: Roles) -> None:
@@ -187,48 +160,16 @@ def _read_classes(
     voters = {} if kind == "classes" else find_voters(columns, observed, given)
     others = {name: column for name, column in columns.items() if name not in voters}
     numbers = read_numbers(others, place, sheet.separator)
-    set_aside = _lone_numbers(numbers) or _improbable(numbers)
-    cast = sum(any(labels.names) for labels in voters.values())
-    if kind == "votes" or (kind is None and cast > len(numbers) - len(set_aside)):
-        if not cast:
-            raise ValueError(
-                f"no column holds the target's classes, {listed(observed.seen)}, as hard labels. "
-                'For class probabilities, set loss to "log"'
-            )
-        found = count_votes(voters, given or observed.seen, place, closed=bool(given))[1]
-        classes = given or sort_classes(found)
-        votes = count_votes(voters, classes, place, closed=True)[0]
-        names = [name for name in columns if name in votes or name in numbers]
-        set_aside = dict.fromkeys(numbers, "it does not hold the target's classes")
-        table = stack({name: votes.get(name) for name in names})
-        return _with_classes(
-            Cells(Reading(kind="votes"), names, table, None, set_aside), classes, observed, place
+    votes = sum(any(labels.names) for labels in voters.values())
+    probabilities = len(numbers) - len(no_probabilities(numbers))
+    if kind == "votes" or (kind is None and votes > probabilities):
+        names = [name for name in columns if name in voters or name in numbers]
+        return read_votes(voters, names, observed, given, place)
+    if kind is None and not probabilities:
+        raise ValueError(
+            f"the target holds labels such as {listed(observed.seen, 3)}, but no column holds "
+            "those or their probabilities. A target that is not classes must hold numbers"
         )
-    if voters:
-        return _read_classes(columns, target, "classes", roles, sheet, place)
-
-    if len(set_aside) == len(_candidates(numbers)):
-        set_aside = {}  # The check then says what is wrong with them.
-    table = _stack_without(numbers, set_aside, sheet)
-    if table.ndim > 3:
-        raise ValueError("log loss needs probabilities of shape (n, M) or (n, M, C), and n labels")
-    own = checked(Cells(Reading(kind="classes"), list(numbers), table, None, set_aside), place)
-    classes, notes = order_classes(table, observed, given)
-    return _with_classes(own.noting(*notes), classes, observed, place)
-
-
-def _improbable(numbers: dict[str, np.ndarray]) -> dict[str, str]:
-    """The columns that plainly hold no probabilities."""
-    found = {}
-    for name, column in numbers.items():
-        outside = np.count_nonzero((column < 0) | (column > LARGEST_PROBABILITY))
-        if column.ndim == 1 and outside > 1 and outside > _MOST_SLIPS * np.isfinite(column).sum():
-            found[name] = "it does not hold probabilities"
-    return found
-
-
-def _with_classes(own: Cells, classes: list[str], observed: Observed, place: Place) -> Cells:
-    class_type = "str" if observed.class_type == "str" else type_of(classes)
-    reading = replace(own.reading, classes=tuple(classes), class_type=class_type)
-    targets = checked_numbers(observed.labels, classes, "the target", place)
-    return replace(own, reading=reading, targets=targets)
+    if voters:  # Under log loss, labels 0 and 1 are probabilities too.
+        numbers = read_numbers(columns, place, sheet.separator)
+    return read_probabilities(_candidates(numbers), observed, given, sheet, place)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import dropwhile
 from typing import NamedTuple
 
-from gibbsjax.tables.numbers import is_value
+from gibbsjax.tables.values.numbers import is_value
 
 # The comma comes last, because it also splits numbers that have decimal commas.
 SEPARATORS = "\t;|,"

@@ -5,13 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gibbsjax.tables.columns import Column, is_nested, take
 from gibbsjax.tables.forecasts import Labels
-from gibbsjax.tables.labels import is_blank, number_rows, read_keys, read_labels
 from gibbsjax.tables.limits import check_size
 from gibbsjax.tables.names import is_unnamed, listed
-from gibbsjax.tables.outcomes import describe_row
-from gibbsjax.tables.sheets import Sheet
+from gibbsjax.tables.sources.sheets import Sheet
+from gibbsjax.tables.values.columns import Column, is_nested, take
+from gibbsjax.tables.values.labels import is_blank, number_rows, read_keys, read_labels
 
 
 class Pivot(NamedTuple):
@@ -51,6 +50,16 @@ class Pivot(NamedTuple):
         self._refuse_contradictions(values, repeats, rows[slots[repeats]], "forecasts")
         return rows.reshape(cases, models, count)
 
+    def case_sheet(self, *others: str) -> Sheet:
+        """A row for each case: its keys, and any of the `others` that all its rows agree on."""
+        names, columns = list(self.keys), self.sheet.columns
+        for name in others:
+            if name in columns and not is_nested(columns[name]):
+                codes = read_keys(columns[name]).codes
+                if (codes == codes[self.firsts][self.cases]).all():
+                    names.append(name)
+        return self.sheet.select(names).take(self.firsts)
+
     def by_case(self, column: Column, what: str) -> Column:
         """A column that says the same on all the rows of a case that it fills."""
         filled = np.arange(self.sheet.rows)
@@ -72,7 +81,7 @@ class Pivot(NamedTuple):
         if differ.any():
             pair = sorted([int(rows[differ.argmax()]), int(others[differ.argmax()])])
             model = self.models.names[self.models.codes[pair[0]]]
-            case = describe_row(self.sheet.select(self.keys), pair[0])
+            case = self.sheet.describe(pair[0], self.keys)
             owner = f"{model!r} has" if what == "forecasts" else "there are"
             raise ValueError(
                 f"a key is repeated: {owner} different {what} for {case or 'one case'} in "

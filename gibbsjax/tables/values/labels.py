@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pyarrow as pa
 
-from gibbsjax.tables.columns import (
+from gibbsjax.tables.forecasts import Labels
+from gibbsjax.tables.values.columns import (
     MISSING,
     Arrow,
     Column,
@@ -17,7 +18,6 @@ from gibbsjax.tables.columns import (
     to_arrow,
     to_numpy,
 )
-from gibbsjax.tables.forecasts import Labels
 
 # In order, these undo what a type or a writer adds to a label. "NA" and "none" may be real ones.
 _RESPELLINGS = (
@@ -45,10 +45,7 @@ def read_labels(column: Column, role: str = "a key") -> Labels:
     if is_nested(column):
         raise ValueError(f"{role} must have one label for each row, but has several")
     codes, values = encode(to_arrow(column))
-    text = pc.utf8_trim_whitespace(values.cast(pa.string()))
-    for pattern, replacement in _RESPELLINGS:
-        text = pc.replace_substring_regex(text, pattern, replacement)
-    return renamed(codes, [name or "" for name in text.to_pylist()])
+    return renamed(codes, _respelled(values))
 
 
 def renamed(codes: np.ndarray, names: Sequence[str]) -> Labels:
@@ -78,8 +75,14 @@ def comparable(name: str) -> str:
 
 def spelled(values: Iterable) -> list[str]:
     """Python's values as the labels that they would be in a table."""
-    labels = read_labels(from_texts(map(str, values)))
-    return [labels.names[code] for code in labels.codes]
+    return _respelled(from_texts(map(str, values)))
+
+
+def _respelled(values: Arrow) -> list[str]:
+    text = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    for pattern, replacement in _RESPELLINGS:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return [name or "" for name in text.to_pylist()]
 
 
 def number_rows(keys: Iterable[Labels], rows: int) -> tuple[np.ndarray, np.ndarray]:

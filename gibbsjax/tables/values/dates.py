@@ -4,6 +4,7 @@ Arrow reads ISO dates, and dateutil any others. Since dateutil swaps day and mon
 needs it, a whole column is read under each order of day, month and year in turn.
 """
 
+import math
 import re
 from contextlib import suppress
 from datetime import date, datetime
@@ -11,7 +12,7 @@ from datetime import date, datetime
 import numpy as np
 import pyarrow as pa
 
-from gibbsjax.tables.columns import (
+from gibbsjax.tables.values.columns import (
     Arrow,
     Column,
     Place,
@@ -23,7 +24,7 @@ from gibbsjax.tables.columns import (
     to_arrow,
     to_numpy,
 )
-from gibbsjax.tables.labels import encode
+from gibbsjax.tables.values.labels import encode
 
 _CURE = "Write dates as 2024-12-31, or ignore the column"
 _NO_TIME = np.datetime64("NaT", "us")
@@ -45,8 +46,8 @@ _RESPELLINGS = (
 )
 _MONTH_AND_TWO_DIGITS = r"^([a-z]{3,9}|q[1-4])\W*\d\d$"
 
-# Fewer dates than this fall into an even or a sorted sequence by chance.
-_TELLING_DATES = 6
+# A reading is ruled out if another explains the dates this many times better.
+_CLEAR_ODDS = 700
 
 
 def read_dates(
@@ -81,7 +82,7 @@ def read_dates(
         )
     if matches(spellings[:1], _MONTH_AND_TWO_DIGITS)[0] and not _is_run_of_months(whole[0]):
         return None
-    if (chosen := _clear_reading(whole, exact)) is None:
+    if (chosen := _clear_reading(readings, exact)) is None:
         raise ValueError(
             f"dates such as {spellings[0].as_py()!r} in column {name!r} could put the day or the "
             f"month first, or the year, and the result depends on it. {_CURE}"
@@ -97,6 +98,8 @@ def looks_like_dates(text: Arrow) -> bool:
     if is_missing(sample).all():
         sample = text.filter(from_numpy(~is_missing(text)))[:7]
     sample = pc.utf8_trim_whitespace(sample.filter(from_numpy(~is_missing(sample))))
+    if matches(sample, r"^[-+]?\d*[.,]?\d*(e[-+]?\d+)?$").all():  # 3.2024 is a number.
+        return False
     if not matches(sample, r"\d\D+\d|[a-z]\W*\d\d|\d\d\W*[a-z]").any():
         return False
     return any(np.isnat(reading).mean() <= 0.5 for reading in _readings(sample, False))
@@ -194,34 +197,43 @@ def _parse(text: str, **options: object) -> datetime | None:
 
 
 def _clear_reading(readings: list[np.ndarray], exact: bool) -> np.ndarray | None:
-    """The reading that agrees with all the others, or that their spacing or order rules out."""
+    """The reading that agrees with all the others, or that the evidence singles out.
 
-    def agree(one: np.ndarray, other: np.ndarray) -> bool:
+    Evidence never decides whether the day or the month is first, if the order depends on that.
+    """
+
+    def agree(one: np.ndarray, other: np.ndarray, exact: bool = exact) -> bool:
         if exact:
             return np.array_equal(one, other)
         return np.array_equal(one.argsort(stable=True), other.argsort(stable=True))
 
-    best = min(readings, key=_unevenness) if len(readings) > 1 else readings[0]
-    rivals = [other for other in readings if other is not best and not agree(best, other)]
-    if not rivals:
-        return best
-    if len(np.unique(best.astype("datetime64[D]"))) < _TELLING_DATES:
+    fits = [not np.isnat(reading).any() for reading in readings]
+    if fits[:2] == [True, True] and not agree(readings[0], readings[1], exact=False):
         return None
-    # Working days have steps of up to five days. A wrong reading leaps at each month's end.
-    if _unevenness(best) <= min(5, min(map(_unevenness, rivals)) / 2.5):
-        return best
-    in_order = [reading for reading in readings if _is_sorted(reading)]
-    return in_order[0] if in_order and all(agree(in_order[0], x) for x in in_order) else None
+    readings = [reading for reading, fit in zip(readings, fits, strict=True) if fit]
+    if all(agree(readings[0], other) for other in readings[1:]):
+        return readings[0]
+
+    # A wrong reading scatters the dates over the calendar, and shuffles rows that were in order.
+    count = len(np.unique(readings[0].astype("datetime64[D]")))
+    scatter = np.array([_scatter(reading) for reading in readings])
+    disorder = np.array([0 if _is_sorted(own) else math.lgamma(count + 1) for own in readings])
+    likely = np.all([x - x.min() < math.log(_CLEAR_ODDS) for x in (scatter, disorder)], 0)
+    left = [reading for reading, stays in zip(readings, likely, strict=True) if stays]
+    return left[0] if left and all(agree(left[0], other) for other in left) else None
 
 
-def _steps(times: np.ndarray) -> np.ndarray:
-    """The days from each date to the next."""
-    return np.diff(np.unique(times.astype("datetime64[D]"))).astype(int)
-
-
-def _unevenness(times: np.ndarray) -> float:
-    steps = _steps(times)
-    return float(steps.max() / np.median(steps)) if len(steps) else 1.0
+def _scatter(times: np.ndarray) -> float:
+    """The log of the number of ways to place as many dates on the coarsest grid that has these."""
+    days = np.unique(times.astype("datetime64[D]"))
+    months = days.astype("datetime64[M]")
+    ends = (days + np.timedelta64(1, "D")).astype(months.dtype) > months
+    is_monthly = len(set(days - months)) == 1 or ends.all()
+    steps = np.diff(months if is_monthly else days).astype(int)
+    places = 1 + steps.sum() // max(np.gcd.reduce(steps), 1)
+    return (
+        math.lgamma(places + 1) - math.lgamma(len(days) + 1) - math.lgamma(places - len(days) + 1)
+    )
 
 
 def _is_sorted(times: np.ndarray) -> bool:
@@ -230,4 +242,5 @@ def _is_sorted(times: np.ndarray) -> bool:
 
 def _is_run_of_months(times: np.ndarray) -> bool:
     """Whether "Jan 25" and its like are months or quarters in a row, and not days with no year."""
-    return _is_sorted(times) and bool(_steps(times).max(initial=0) <= 92)
+    steps = abs(np.diff(times.astype("datetime64[M]")).astype(int))
+    return _is_sorted(times) and bool((steps <= 3).all())

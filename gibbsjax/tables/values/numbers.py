@@ -7,7 +7,8 @@ from contextlib import suppress
 import numpy as np
 import pyarrow as pa
 
-from gibbsjax.tables.columns import (
+from gibbsjax.tables.limits import check_size
+from gibbsjax.tables.values.columns import (
     MISSING,
     Arrow,
     Column,
@@ -22,8 +23,7 @@ from gibbsjax.tables.columns import (
     to_flags,
     to_numpy,
 )
-from gibbsjax.tables.dates import looks_like_dates
-from gibbsjax.tables.limits import check_size
+from gibbsjax.tables.values.dates import looks_like_dates
 
 _SPACES = (
     " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}\N{RIGHT SINGLE QUOTATION MARK}"
@@ -110,9 +110,9 @@ def _typed(name: str, column: Column) -> np.ndarray | None:
         return column
     column, types = to_arrow(column), pa.types
     kind = column.type
-    if types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind):
-        return to_numpy(column)
-    if types.is_boolean(kind) or types.is_null(kind):
+    if types.is_decimal(kind):  # Arrow's direct cast may be off in the last digit.
+        return to_numpy(column.cast(pa.string()))
+    if types.is_floating(kind) or types.is_integer(kind) or kind in (pa.bool_(), pa.null()):
         return to_numpy(column)
     if isinstance(kind, pa.FixedShapeTensorType):
         storage = pa.chunked_array([chunk.storage for chunk in column.chunks])

@@ -12,10 +12,10 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
-from gibbsjax.tables.columns import from_texts, take
-from gibbsjax.tables.delimited import Source, copied, read_delimited
 from gibbsjax.tables.limits import check_size
-from gibbsjax.tables.sheets import Sheet, make_sheet
+from gibbsjax.tables.sources.delimited import Source, copied, read_delimited
+from gibbsjax.tables.sources.sheets import Sheet, make_sheet
+from gibbsjax.tables.values.columns import from_texts, take
 
 _PARQUET_MARK = b"PAR1"
 

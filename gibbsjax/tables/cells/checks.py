@@ -1,14 +1,14 @@
 """The candidates' cells as one array, checked against what they are said to be."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from gibbsjax.tables.columns import Place
 from gibbsjax.tables.forecasts import Reading
 from gibbsjax.tables.limits import check_size
+from gibbsjax.tables.values.columns import Place
 
 # Probabilities that were rounded to two decimals sum to 1 within this.
 SUM_TOLERANCE = 0.02
@@ -32,12 +32,18 @@ class Cells:
         return replace(self, notes=[*self.notes, *notes])
 
 
-def stack(columns: Mapping[str, np.ndarray | None], source: Any = None) -> np.ndarray:
-    """The columns side by side in float64, with NaN for one that is None or empty.
+def stack(
+    columns: Mapping[str, np.ndarray | None], source: Any = None, set_aside: Collection[str] = ()
+) -> np.ndarray:
+    """The columns side by side in float64, with NaN for one that is None or set aside.
 
     If they are all the columns of the array `source`, in order, that is not copied.
     """
-    arrays = {name: column for name, column in columns.items() if column is not None}
+    arrays = {
+        name: column
+        for name, column in columns.items()
+        if column is not None and name not in set_aside
+    }
     if isinstance(source, np.ndarray) and len(arrays) == len(columns) == source.shape[1]:
         places = zip(arrays.values(), source.swapaxes(0, 1), strict=True)
         if all(own.__array_interface__ == its.__array_interface__ for own, its in places):
@@ -59,6 +65,14 @@ def stack(columns: Mapping[str, np.ndarray | None], source: Any = None) -> np.nd
         block = slice(start, start + 4096)
         np.stack([column[block] for column in filled], 1, table[block], casting="unsafe")
     return table
+
+
+def lone_numbers(numbers: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """Columns of single numbers, such as an id, beside candidates whose cells hold several."""
+    if all(column.ndim == 1 for column in numbers.values()):
+        return {}
+    lone = [name for name, own in numbers.items() if own.ndim == 1 and not np.isnan(own).all()]
+    return dict.fromkeys(lone, "it has one number in a cell, where the candidates have several")
 
 
 def checked(own: Cells, place: Place) -> Cells:

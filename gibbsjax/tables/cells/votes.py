@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from gibbsjax.tables.classes import (
+from gibbsjax.tables.cells.checks import Cells, stack
+from gibbsjax.tables.cells.classes import (
     Observed,
     checked_numbers,
     class_numbers,
@@ -12,10 +13,11 @@ from gibbsjax.tables.classes import (
     sort_classes,
     type_of,
 )
-from gibbsjax.tables.columns import Column, Place, is_nested
-from gibbsjax.tables.forecasts import Labels
-from gibbsjax.tables.labels import comparable
-from gibbsjax.tables.numbers import is_whole
+from gibbsjax.tables.forecasts import Labels, Reading
+from gibbsjax.tables.names import listed
+from gibbsjax.tables.values.columns import Column, Place, is_nested
+from gibbsjax.tables.values.labels import comparable
+from gibbsjax.tables.values.numbers import is_whole
 
 # Columns are judged on about so many rows.
 _SAMPLE_ROWS = 2000
@@ -46,21 +48,47 @@ def find_voters(
     return voters
 
 
-def count_votes(
-    voters: Mapping[str, Labels], classes: Sequence[str], place: Place, *, closed: bool
-) -> tuple[dict[str, np.ndarray], list[str]]:
-    """The votes as numbers of classes, and the classes, to which votes add unless `closed`."""
-    classes, known = list(classes), set(map(comparable, classes))
-    others = {comparable(x): x for own in voters.values() for x in own.names if x and not closed}
-    others = [label for key, label in others.items() if key not in known]
+def read_votes(
+    voters: Mapping[str, Labels],
+    names: list[str],
+    observed: Observed,
+    given: Sequence[str],
+    place: Place,
+) -> Cells:
+    """The cells of these candidates, of which those that are not `voters` are set aside."""
+    if not any(any(labels.names) for labels in voters.values()):
+        raise ValueError(
+            f"no column holds the target's classes, {listed(observed.seen)}, as hard labels. For "
+            'class probabilities, set loss to "log"'
+        )
+    seen = observed.seen if observed.class_type == "str" else observed.certain
+    classes = given or sort_classes([*seen, *other_classes(voters, seen)])
+    votes = number_votes(voters, classes, place)
+    why = "it does not hold the target's classes"
+    set_aside = {name: why for name in names if name not in voters}
+    table = stack({name: votes.get(name) for name in names})
+    return observed.apply_to(
+        Cells(Reading(kind="votes"), names, table, None, set_aside), classes, place
+    )
+
+
+def other_classes(voters: Mapping[str, Labels], classes: Sequence[str]) -> list[str]:
+    """Those that get votes and are not among these."""
+    known, kind = {"", *map(comparable, classes)}, type_of(classes)
+    voted = {comparable(name): name for labels in voters.values() for name in labels.names}
+    others = [name for key, name in voted.items() if key not in known]
     # Among whole numbers, a fraction or a word is a slip and not a rare class.
-    if (kind := type_of(classes)) != "str":
-        others = [label for label in others if type_of([*classes[:1], label]) in (kind, "int")]
-    classes += sort_classes(others)
+    return [x for x in others if kind == "str" or type_of([classes[0], x]) in (kind, "int")]
+
+
+def number_votes(
+    voters: Mapping[str, Labels], classes: Sequence[str], place: Place
+) -> dict[str, np.ndarray]:
+    """The votes as the numbers of these classes."""
     return {
         name: checked_numbers(labels, classes, f"column {name!r}", place)
         for name, labels in voters.items()
-    }, classes
+    }
 
 
 def could_be_classes(cells: np.ndarray, targets: np.ndarray) -> bool:

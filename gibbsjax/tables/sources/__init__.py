@@ -1,0 +1,1 @@
+"""Files, folders, frames and arrays, each as a sheet of named columns."""
