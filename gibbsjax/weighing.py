@@ -7,6 +7,7 @@ from dataclasses import fields
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gibbsjax.ensemble import assessment, backtest
 from gibbsjax.ensemble.copies import fingerprints, merge_copies
@@ -21,6 +22,10 @@ from gibbsjax.tables.reading import read_forecasts
 
 # Progress is shown once the work has taken this many seconds, and again after each as many.
 QUIET_SECONDS = 2.0
+
+# Below this many cells, products are too small to share out. On a busy machine, waiting for a second
+# thread would take many times as long as the work.
+THREADED_CELLS = 3_000_000
 
 
 def weigh(
@@ -151,15 +156,11 @@ def combined_frame(
         raise ValueError(f"the table has no forecast since {since}")
     cells = np.full(problem.cells.shape[:2], np.nan)
     problem, rows = in_order(problem, forecasts, problem.present.any(1))
-    cells[rows] = backtest.backtest(
-        problem,
-        recipe,
-        settings.method,
-        teaches[rows],
-        wanted[rows],
-        settings.gap,
-        _progress("round"),
-    )
+    with _threads(problem):
+        flags = teaches[rows], wanted[rows]
+        cells[rows] = backtest.backtest(
+            problem, recipe, settings.method, *flags, settings.gap, _progress("round")
+        )
     cells = cells[wanted].reshape(-1, *forecasts.cells.shape[2:])
     return forecasts.to_frame(np.flatnonzero(wanted), cells, arrow=arrow)
 
@@ -179,7 +180,8 @@ def _weigh(table: Any, roles: Roles, settings: Settings) -> Report:
     # A column that is wholly empty gets no prior mass, and so changes nothing.
     recipe = recipe._replace(masses=recipe.masses * problem.present.any(0))
     merged = merge_copies(recipe, fingerprints(problem.cells))
-    found = assessment.assess(problem, merged, settings, _progress("fit"))
+    with _threads(problem):
+        found = assessment.assess(problem, merged, settings, _progress("fit"))
     return build_report(forecasts, settings, merged, found, rows, left_out)
 
 
@@ -205,6 +207,10 @@ def _check_method(problem: Problem, settings: Settings) -> None:
             "bare losses cannot tune eta on rows in no order. Give eta (1 is a usual choice), "
             "set ordered if the rows are in order of time, or give predictions and their target"
         )
+
+
+def _threads(problem: Problem) -> threadpool_limits:
+    return threadpool_limits(1 if problem.cells.size < THREADED_CELLS else None, "blas")
 
 
 def _progress(noun: str) -> Callable[[list], Iterator]:

@@ -59,6 +59,13 @@ class Assessment:
     standings: dict[int, Standing]
     """By candidate, best first. Those that are empty or set aside have none."""
 
+    @property
+    def verdict_best(self) -> int | None:
+        """The best candidate once guarded and on one scale, if that is not the leaderboard's."""
+        fitted = int((self.fit.unrestricted or self.fit).baselines["best-single"].argmax())
+        best = next(iter(self.standings.values()))
+        return fitted if self.standings[fitted].difference > 1e-9 * abs(best.loss) else None
+
 
 def assess(problem: Problem, merged: Merged, settings: Settings, progress: Progress) -> Assessment:
     """Fit, and then cross-validate."""

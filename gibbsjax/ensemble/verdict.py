@@ -22,6 +22,9 @@ CHOICE_SHARE = 1 / 2
 # Independent rows rarely give blocks a standard error this many times their own.
 SERIAL_RATIO = 1.7
 
+# No standard error is below this many nats a row, so that a trifle, however steady, is no verdict.
+LEAST_ERROR = 1e-4
+
 
 class Comparison(NamedTuple):
     """A method's held-out loss, beside another's.
@@ -85,8 +88,9 @@ class HeldOut:
         difference, error, _ = (x.mean() for x in paired(differences, shares, self.groupings))
         if math.isnan(difference):
             return Comparison(math.inf if math.isnan(loss) else loss, 0.0, math.inf)
-        if (difference or error) and self.independent_groups < FEWEST_GROUPS:
-            error = math.inf
+        if difference or error:
+            error = max(error, LEAST_ERROR * self.problem.kind.unit(abs(loss)))
+            error = error if self.independent_groups >= FEWEST_GROUPS else math.inf
         if other == "best-single" and method != other:
             error = math.hypot(error, CHOICE_SHARE * self._cost_of_choosing())
         return Comparison(loss, float(difference), float(error))

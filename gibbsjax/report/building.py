@@ -57,6 +57,7 @@ def build_report(
         audit=groups,
         expected_risk=expected_risk,
         best=next(iter(standings)),
+        verdict_best=None if (rival := assessment.verdict_best) is None else names[rival],
         copies={name: names[first] for name, first in zip(names, merged.originals, strict=True)},
         eta_range=_eta_range(assessment),
         eta_curve=tuple(map(tuple, curve)),

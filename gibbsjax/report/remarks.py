@@ -15,6 +15,7 @@ from gibbsjax.tables.names import listed
 
 # Only so many rows are looked up by name, since no sentence lists more.
 NAMED_ROWS = 6
+LINE = 100
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,15 @@ class Remarks:
             )
 
     def _on_the_loss(self) -> Iterator[str]:
-        problem, fit, forecasts = self.assessment.problem, self.assessment.fit, self.forecasts
-        best, standings = next(iter(self.assessment.standings)), self.assessment.standings
-        fitted_best = int((fit.unrestricted or fit).baselines["best-single"].argmax())
-        behind = standings[fitted_best].difference > 1e-9 * abs(standings[best].loss)
-        if self.assessment.verdict.comparison and behind:
-            yield (
-                f"The verdict's best single model is {forecasts.names[fitted_best]!r}, which leads "
-                "once wild values are pulled back and series count equally."
+        problem, forecasts = self.assessment.problem, self.forecasts
+        best, rival = next(iter(self.assessment.standings)), self.assessment.verdict_best
+        if self.assessment.verdict.comparison and rival is not None:
+            why = (
+                "each series counts equally"
+                if problem.series is not None
+                else "wild values are pulled back"
             )
+            yield f"The verdict's best single model is {forecasts.names[rival]!r}, which leads once {why}."
         labels = {"cluster": forecasts.clusters} if problem.series is None else {}
         labels = {source: own for source, own in labels.items() if own is not None}
         groupings = [np.arange(len(problem)), *(own.codes[self.rows] for own in labels.values())]
@@ -200,4 +201,7 @@ def on_rows_left_out(forecasts: Forecasts, left_out: dict[str, np.ndarray]) -> I
 
 
 def _some(places: list[str], count: int) -> str:
-    return ", ".join(places) + f" and {count - len(places):,} more" * (count > len(places))
+    """As many of the places as fit on about a line."""
+    lengths = np.cumsum([len(place) for place in places])
+    places = places[: max(1, np.count_nonzero(lengths <= LINE))]
+    return "; ".join(places) + f" and {count - len(places):,} more" * (count > len(places))

@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
-from forecasts import log_densities, regression
-from gibbsjax.learning.folds import MOST_POOLS, Dependence
+from forecasts import load, log_densities, regression
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import gibbsjax as gj
+from gibbsjax.ensemble.folds import MOST_POOLS, splits
+from gibbsjax.ensemble.kinds.losses import Losses
+from gibbsjax.ensemble.problem import Problem
 
 
-def splits(dependence, folds=3, gap=0):
-    return dependence.splits(folds, gap, 2, np.random.default_rng(0))
+def rows_with(**dependence):
+    arrays = {"cells": np.zeros((60, 1, 2)), "targets": np.zeros((60, 0))}
+    return Problem(kind=Losses(), row_weights=np.ones(60), **arrays, **dependence)
 
 
 @pytest.mark.parametrize(
@@ -31,25 +34,56 @@ def test_with_nothing_to_hold_out_there_are_weights_but_no_verdict(options):
     assert str(report).startswith("No verdict")
 
 
-@pytest.mark.parametrize("method", ["gibbs", "stacking"])
+@pytest.mark.parametrize("method", ["gibbs", "stacking", "shrunk"])
 def test_each_fold_refits_everything(method):
     table, target = regression(rows=12)
-    table[:, 1] = table[:, 0] + np.eye(12)[5]  # A copy in one fold alone.
+    table[:, 0] = target + (table[:, 0] - target) / 3  # The best in every fold.
     options = {"method": method, "families": {"0": "x", "1": "x", "2": "x"}}
-    losses, singles = [], []
+    losses = []
     for row in range(12):
         fit = gj.weigh(np.delete(table, row, 0), target=np.delete(target, row), folds=0, **options)
         losses.append((fit.predict(table)[row] - target[row]) ** 2)
-        singles.append((table[row, int(fit.best)] - target[row]) ** 2)
-        if row == 5 and fit.best == "0":
-            singles[-1] = (table[row, :2].mean() - target[row]) ** 2
-    differences = np.subtract(losses, singles)
-    choosing = np.mean(singles) - ((table - target[:, None]) ** 2).mean(0).min()
-    error = np.hypot(differences.std(ddof=1) / np.sqrt(12), choosing / 3)
-    want = np.mean(losses), differences.mean(), error
+    differences = losses - (table[:, 0] - target) ** 2
+    want = np.mean(losses), differences.mean(), differences.std(ddof=1) / np.sqrt(12)
     report = gj.weigh(table, target=target, folds=12, ordered=False, **options)
     assert_allclose(report.comparison[method], want, rtol=1e-6)
     assert_allclose(report.comparison["uniform"].loss, np.mean((table.mean(1) - target) ** 2))
+
+
+def test_beating_a_badly_chosen_model_is_no_win():
+    """Two models tie, so each row's absence hands the choice to the one that is worse on it."""
+    losses = np.array([[0.0, 1.0], [1.0, 0.0]] * 15)
+    report = gj.weigh(losses, values="loss", eta=0, folds=30, ordered=False)
+    assert_allclose(report.comparison["auto"][:2], [0.5, -0.5])
+    assert not report.comparison["auto"].wins
+
+
+def test_auto_is_scored_on_what_each_fold_would_have_chosen():
+    """Plain stacking is far better here, but the first fold has no held-out rows to learn that."""
+    rng = np.random.default_rng(0)
+    target = rng.normal(0, 9, 120)
+    table = target[:, None] + rng.normal([1, 1.2, -5], 0.01, (120, 3))
+    report = gj.weigh(table, target=target, ordered=True, smoothing=0)
+    losses = {name: own.loss for name, own in report.comparison.items()}
+    assert losses["stacking"] < losses["auto"] <= losses["shrunk"]
+
+
+def test_the_verdict_is_on_the_rows_where_the_best_model_has_a_cell():
+    table = load()
+    table["truth"][::2] = np.nan
+    report = gj.weigh(table, target="y", folds=2)
+    assert_allclose(report.comparison["best-single"].loss, report.leaderboard["truth"].loss, 0.05)
+    assert not report.comparison["auto"].wins
+
+
+def test_a_large_table_is_judged_on_a_sample_and_fitted_on_all(monkeypatch):
+    table = load(rows=8000)
+    want = gj.weigh(table, target="y", method="stacking", folds=2)
+    monkeypatch.setattr("gibbsjax.ensemble.assessment.VALIDATED_CELLS", 1)
+    report = gj.weigh(table, target="y", method="stacking", folds=2)
+    assert report.weights == want.weights
+    assert "a random 5,000 of the rows" in " ".join(report.notes)
+    assert_allclose(report.comparison["uniform"].loss, want.comparison["uniform"].loss, rtol=0.05)
 
 
 def test_log_loss_is_compared_with_the_smoothing_of_the_fold():
@@ -63,19 +97,32 @@ def test_log_loss_is_compared_with_the_smoothing_of_the_fold():
 
 def test_folds_keep_clusters_whole_and_test_each_row_once_a_shuffle():
     clusters = np.random.default_rng(0).permutation(np.arange(60) % 10)
-    made = splits(Dependence(60, None, clusters))
-    assert np.bincount(np.concatenate([test for _, test in made])).tolist() == [2] * 60
-    assert all(not set(clusters[train]) & set(clusters[test]) for train, test in made)
+    made = splits(rows_with(clusters=clusters), 3, 0, 0)
+    assert np.bincount(np.concatenate([test for *_, test in made])).tolist() == [10] * 60
+    assert all(not set(clusters[train]) & set(clusters[test]) for _, train, test in made)
 
 
 @pytest.mark.parametrize("clusters", [None, np.arange(60) // 6, np.arange(60) % 3])
 def test_ordered_folds_train_on_earlier_rows_only(clusters):
     times = np.arange(60) // 3
-    made = splits(Dependence(60, times, clusters), gap=3)
+    made = splits(rows_with(times=times, known=times, clusters=clusters), 3, 3, 0)
     assert len(made) == 3
-    for train, test in made:
+    for _, train, test in made:
         assert np.flatnonzero(train).tolist() == list(range(test[0] - 3))
         assert test[0] % (6 if clusters is not None and clusters[3] == clusters[4] else 3) == 0
+
+
+def test_no_fold_sees_an_outcome_before_it_is_known():
+    (table, target), times = regression(), np.arange(120) // 12
+    known = times + np.tile([0, 1, 2], 40)
+    for _, train, test in splits(rows_with(times=times[::2], known=known[::2]), 4, 0, 0):
+        assert (train == (known[::2] < times[::2][test].min())).all()
+    never = np.where(times < 2, 99, known)  # The rows before the first fold, so never scored.
+    options = {"time": times, "known": never, "folds": 4, "method": "stacking"}
+    scrambled = np.where(times < 2, target[::-1], target)
+    got, want = (gj.weigh(table, target=own, **options) for own in (scrambled, target))
+    assert got.comparison["stacking"].loss == want.comparison["stacking"].loss
+    assert got.weights != want.weights
 
 
 def test_the_bootstrap_pools_many_rows_and_keeps_their_spread():
@@ -97,38 +144,37 @@ def test_repeating_rows_within_clusters_adds_no_certainty():
     assert "Neighbouring rows are alike" in unannounced.notes[0]
 
 
-def test_auto_leaves_the_blend_for_a_part_that_clearly_wins():
+def test_auto_leaves_its_first_choice_for_a_method_that_clearly_wins():
     rng = np.random.default_rng(0)
-    table = np.array([1, -3, 2.5]) + 0.1 * rng.normal(size=(200, 3))
-    table[:, 2] = 1.2 * rng.normal(size=200)
-    report = gj.weigh(table, target=np.zeros(200))
-    assert report.method == "stacking"
-    assert str(report).startswith("Combining beat the best single model")
-    assert gj.weigh(table, target=np.zeros(200), folds=0).method == "blend"
+    target = rng.normal(0, 9, 60)
+    table = target[:, None] + rng.normal([1, -3, 0], [0.01, 0.01, 1.2], (60, 3))
+    report = gj.weigh(table, target=target, smoothing=0)
+    assert report.method != "shrunk"
+    assert str(report).startswith("Use the combination")
+    assert gj.weigh(table, target=target, smoothing=0, folds=0).method == "shrunk"
 
 
 def test_too_few_groups_and_mere_rounding_give_no_win():
     table, target = regression()
     report = gj.weigh(table, target=target, clusters=np.arange(120) % 3)
-    assert str(report).startswith("Too close to call")
+    assert report.comparison["auto"].standard_error == np.inf
     assert "this table has 3" in " ".join(report.notes)
     report = gj.weigh(table[:, [0, 0]], target=target)
     assert {own[1:] for own in report.comparison.values()} == {(0, 0)}
 
 
-@pytest.mark.parametrize("rows", ["independent", "clustered", "autocorrelated"])
-def test_few_false_wins_when_one_model_is_the_truth(rows):
-    """`bench/honesty.py` runs far more of these."""
+def test_few_false_wins_when_one_model_is_the_truth():
+    """At a true rate of 10% this passes one time in 130. The benchmark has many more tables."""
     rng, wins = np.random.default_rng(0), 0
-    for _ in range(25):
+    for number in range(150):
         noise, options = rng.normal(size=(240, 5)), {}
-        if rows == "clustered":
+        if number % 3 == 1:
             noise, options = (
                 noise[::12].repeat(12, 0) + noise / 3,
                 {"clusters": np.arange(240) // 12},
             )
-        elif rows == "autocorrelated":
+        elif number % 3 == 2:
             noise, options = lfilter([1], [1, -0.9], noise, 0), {"ordered": True}
-        report = gj.weigh(noise[:, 1:] * [0, 1, 1, 1], target=noise[:, 0], folds=3, **options)
-        wins += report.comparison[report.method].wins
-    assert wins <= 2
+        table = noise[:, 1:] * [0, 0.5, 0.5, 0.5]
+        wins += gj.weigh(table, target=noise[:, 0], folds=2, **options).comparison["auto"].wins
+    assert wins <= 6

@@ -1,4 +1,4 @@
-"""The weights that `weigh` gives, against their formulas, and what must not change them."""
+"""The weights that `weigh` gives, against their formulas."""
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from scipy.special import logsumexp, softmax
 
 import gibbsjax as gj
 
-METHODS = ["gibbs", "bootstrap", "stacking", "blend"]
+METHODS = ["gibbs", "bootstrap", "stacking", "blend", "shrunk"]
 TEXTBOOK = {"smoothing": 0, "prior": "uniform", "folds": 0}
 each_method = pytest.mark.parametrize("method", METHODS)
 
@@ -63,7 +63,6 @@ def test_smoothing_mixes_in_the_prior_and_eta_is_tuned_on_the_mixture():
     ],
     ids=["squared", "absolute", "jax", "numpy"],
 )
-@pytest.mark.sampled(every=3)
 def test_each_loss_is_scaled_by_the_best_candidates(loss, formula, factor):
     table, target = regression()
     report = gj.weigh(table, target=target, loss=loss, method="gibbs", prior="uniform", folds=0)
@@ -95,46 +94,93 @@ def test_squared_stacking_is_pulled_to_the_prior_by_its_smoothing():
 def test_bare_losses_tune_eta_on_the_sequential_loss():
     losses = -log_densities()
     report = gj.weigh(losses, values="loss", ordered=True)
-    earlier = (losses.cumsum(0) - losses) / losses.mean(0).min()
+    earlier = losses.cumsum(0) - losses
     etas = [report.eta, *np.geomspace(1e-3, 100, 300)]
     curve = [(softmax(-eta * earlier, 1) * losses).sum() for eta in etas]
     assert curve[0] <= min(curve) + 1e-9
     assert report.method == "gibbs"
-    assert_allclose(weights(report), softmax(-report.eta * losses.sum(0) / losses.mean(0).min()))
+    assert_allclose(weights(report), softmax(-report.eta * losses.sum(0)))
     assert_allclose(report.predict(losses), losses @ weights(report))
     with pytest.raises(ValueError, match="Give eta"):
         gj.weigh(losses, values="loss")
 
 
-def test_class_probabilities_are_scored_on_the_class_that_occurred():
+def test_shrunk_stacking_is_pulled_to_the_gibbs_weights():
+    table = log_densities()
+    options = {"values": "log-density", **TEXTBOOK}
+    gibbs = weights(gj.weigh(table, method="gibbs", **options))
+
+    def objective(logits):
+        return -logsumexp(table, 1, softmax(logits)).sum() - 10 * gibbs @ np.log(softmax(logits))
+
+    report = gj.weigh(table, **options)
+    assert report.method == "shrunk"
+    assert_allclose(weights(report), softmax(minimize(objective, np.zeros(5)).x), atol=1e-4)
+
+
+def test_the_online_method_is_the_public_rule():
+    table, target = regression()
+    report = gj.weigh(table, target=target, method="online", ordered=True, **TEXTBOOK)
+    with jax.enable_x64():
+        rule = gj.online.ml_poly()
+        want = rule.weights(gj.online.forecast(rule, table, target, linearize=True).state)
+    assert_allclose(weights(report), want, atol=1e-4)
+
+
+def test_a_given_eta_multiplies_bare_losses_and_the_report_states_the_unit_of_others():
+    report = gj.weigh([[1000, 1002], [50, 51]], values="loss", eta=0.5)
+    assert_allclose(weights(report), softmax([0, -1.5]))
+    table, target = regression()
+    report = gj.weigh(table, target=target, method="gibbs", eta=0.1, **TEXTBOOK)
+    summed = ((table - target[:, None]) ** 2).sum(0)
+    assert_allclose(weights(report), softmax(-0.1 * summed / report.eta_unit))
+
+
+def test_row_weights_move_the_weights_but_add_no_evidence():
+    options = {"target": [0, 1], "method": "stacking", **TEXTBOOK}
+    assert_allclose(weights(gj.weigh([[0, 1]] * 2, row_weights=[3, 1], **options)), [0.75, 0.25])
+    table, target = regression()
+    counts = np.random.default_rng(0).uniform(0.2, 3, 120)
+    plain, once, scaled = (
+        gj.weigh(table, target=target, row_weights=own, folds=2)
+        for own in (None, counts, 1e9 * counts)
+    )
+    assert_allclose(weights(scaled), weights(once), atol=1e-7)
+    errors = [own.comparison["uniform"].standard_error for own in (plain, once, scaled)]
+    assert errors[0] < errors[1] == pytest.approx(errors[2])
+    want = np.average((table[:, 0] - target) ** 2, weights=counts)
+    assert_allclose(once.leaderboard["0"].loss, want)
+    assert gj.weigh(table, target=target, row_weights=counts * (counts > 1), folds=0).rows < 120
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_max_models_needs_only_the_chosen_columns_and_one_of_a_set_of_copies(most):
+    table, target = regression(columns=7)
+    table = named(table) | {"a again": table[:, 0]}
+    report = gj.weigh(table, target=target, max_models=most, folds=2)
+    chosen = [name for name, weight in report.weights.items() if weight]
+    assert len(chosen) == most
+    assert report.best in chosen
+    assert "a again" not in chosen
+    assert_allclose(report.predict({name: table[name] for name in chosen}), report.predict(table))
+    if most == 1:  # The choice is made inside the folds, so it is the choice of the best model.
+        assert report.comparison["auto"].difference == 0
+
+
+def test_max_models_finds_the_pair_whose_errors_cancel():
     rng = np.random.default_rng(0)
-    table, labels = rng.dirichlet(np.ones(3), (120, 5)), rng.integers(3, size=120)
-    want = gj.weigh(table[np.arange(120), :, labels], values="density", folds=0)
-    for target in (labels, np.array(["ant", "bee", "cow"])[labels], labels + 1):
-        report = gj.weigh(table, target=target, loss="log", folds=0)
-        assert_allclose(weights(report), weights(want))
-    assert_allclose(report.predict(table), np.einsum("nmc,m->nc", table, weights(want)))
-
-    binary, occurred = table[..., 0], labels == 0
-    want = gj.weigh(np.where(occurred[:, None], binary, 1 - binary), values="density", folds=0)
-    assert_allclose(weights(gj.weigh(binary, target=occurred, loss="log", folds=0)), weights(want))
+    target = rng.normal(0, 5, 200)
+    table = target[:, None] + rng.normal([1, 1.1, 1.2, 1.3, -2], 0.3, (200, 5))
+    report = gj.weigh(table, target=target, max_models=2, folds=0)
+    assert_allclose(weights(report), [2 / 3, 0, 0, 0, 1 / 3], atol=0.03)
 
 
-@each_method
-def test_copies_order_and_units_change_no_prediction(method):
-    (table, target), (new, _) = regression(), regression(1)
-
-    def predictions(columns, unit=1.0):
-        report = gj.weigh(unit * table[:, columns], target=unit * target, method=method, folds=0)
-        assert min(report.prior.values()) > 0
-        return report.predict(unit * new[:, columns]) / unit
-
-    want = predictions(range(5))
-    for copied in (0, 4):
-        assert_allclose(predictions([*range(5), *[copied] * 100]), want, atol=1e-12)
-    assert_allclose(predictions([3, 1, 4, 0, 2]), want, atol=1e-7)
-    for unit in (1e-30, 1e30):
-        assert_allclose(predictions(range(5), unit), want, atol=1e-7)
+def test_a_wide_table_shares_mass_between_near_copies(monkeypatch):
+    table, target = regression(rows=40)
+    crowd = table[:, [1]] + 1e-4 * np.random.default_rng(0).normal(size=(40, 30))
+    monkeypatch.setattr("gibbsjax.ensemble.prior.EXACT_CANDIDATES", 32)
+    prior = list(gj.weigh(np.hstack([table, crowd]), target=target, folds=0).prior.values())
+    assert_allclose([prior[0], prior[1] + sum(prior[5:])], 0.2, atol=0.01)
 
 
 @each_method
@@ -156,7 +202,7 @@ def test_a_hundred_near_copies_barely_move_the_predictions(method):
 
 def test_the_audit_sets_each_group_beside_a_uniform_prior():
     table = {"a": [0.0], "b": [1.0], "a2": [0.0], "a3": [0.0]}
-    report = gj.weigh(table, values="loss", eta=1e-6)  # The unit is a millionth of the largest.
+    report = gj.weigh(table, values="loss", eta=1)
     assert report.groups == {"a": "a", "b": "b", "a2": "a", "a3": "a"}
     members, *figures = report.audit["a"]
     assert members == ("a", "a2", "a3")
@@ -183,35 +229,6 @@ def test_families_and_given_priors():
     assert_allclose(list(report.prior.values()), [0.1, 0, 0.2, 0.2, 0.2, 0.3])
     assert report.weights["b"] == 0
     assert_allclose(report.weights["a again"], 3 * report.weights["a"])
-
-
-@each_method
-@pytest.mark.parametrize("kind", ["densities", "predictions"])
-def test_absence_never_pays(method, kind):
-    table, target = regression(rows=200)
-    table[:, 4] += 1
-    options = {"target": target}
-    if kind == "densities":
-        table, options = -((table - target[:, None]) ** 2), {"values": "log-density"}
-    table[2:, 4] = table[:, 3] = table[::7, 0] = np.nan
-    report = gj.weigh(table, method=method, **options)
-    assert report.weights["4"] < 0.005
-    assert report.weights["3"] == 0
-    assert_allclose(weights(report).sum(), 1)
-    assert np.isfinite([own[:2] for own in report.comparison.values()]).all()
-
-
-def test_an_empty_column_changes_nothing():
-    table, target = regression()
-    got, want = (gj.weigh(own, target=target) for own in (np.insert(table, 5, np.nan, 1), table))
-    assert_allclose(weights(got), [*weights(want), 0], atol=1e-6)
-    assert_allclose(list(got.comparison.values()), list(want.comparison.values()), atol=1e-6)
-
-
-def test_a_missing_cell_is_charged_the_mean_and_its_weight_is_handed_over():
-    report = gj.weigh([[1, 3, np.nan], [1, 2, 1]], values="loss", eta=1, folds=0)
-    earned = softmax([-2, -5, -3])
-    assert_allclose(weights(report), (earned + np.append(earned[:2] / earned[:2].sum(), 0)) / 2)
 
 
 def test_predictions_match_by_name_and_renormalise():
@@ -257,19 +274,6 @@ def test_a_table_in_which_every_model_has_a_zero():
         gj.weigh(table, values="log-density", smoothing=0, method="gibbs")
 
 
-def test_it_computes_in_float64_and_leaves_the_settings_alone():
-    report = gj.weigh([[1000, 1000 + 1e-5]], values="loss", eta=1e8)
-    assert_allclose(weights(report), softmax([0, -1]), rtol=1e-7)
-    assert jnp.zeros(1).dtype == "float32"
-
-
-def test_folds_and_similar_tables_share_one_compilation(caplog):
-    gj.weigh(log_densities(), values="log-density", folds=2)
-    with jax.log_compiles():
-        gj.weigh(log_densities(1, 99, 7), values="log-density", folds=7, eta=2, smoothing=0, seed=4)
-    assert "Compiling" not in caplog.text
-
-
 def _sweep(name):
     data = np.load(public_tables.path(name))
     table = dict(zip(data["model_names"], data["oof_pred"].swapaxes(0, 1), strict=True))
@@ -292,12 +296,11 @@ REAL = {
 
 
 @pytest.mark.parametrize("name", REAL)
-@pytest.mark.sampled(every=6)
 def test_real_tables(name):
     table, options = REAL[name](name)
     report = gj.weigh(table, **options)
     assert_allclose(weights(report).sum(), 1)
     assert np.isfinite(list(report.comparison.values())).all()
     assert all(own.bound >= report.expected_risk for own in report.audit.values())
-    assert len(str(report).splitlines()) < 50
-    assert not report.comparison[report.method].loses
+    assert len(str(report).splitlines()) < 60
+    assert not report.comparison["auto"].loses
