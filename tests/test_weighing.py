@@ -76,8 +76,8 @@ def test_tiny_and_ragged_tables_give_a_whole_report(kind, seed, rows, columns, m
     gaps = np.random.default_rng(seed).random(table.shape[:2]) < missing
     table[1:][gaps[1:]] = np.nan
     extras = [{}, {"max_models": 2}, {"by": np.arange(rows) % 3}, {"ordered": True}]
-    if "classes" in kind:
-        options["classes"] = [0, 1, 2] if kind == "classes" else [False, True]
+    if "classes" in kind or kind == "votes":
+        options["classes"] = [False, True] if kind == "two classes" else [0, 1, 2]
     report = gj.weigh(table, folds=2, **options | data.draw(st.sampled_from(extras)))
     assert_allclose(weights(report).sum(), 1)
     assert gj.Report.from_json(report.to_json()) == report

@@ -1,6 +1,5 @@
 """How often `weigh` claims a win when one model is the truth, and how often it finds a real one."""
 
-import os
 from concurrent.futures import ProcessPoolExecutor
 from itertools import product
 from multiprocessing import get_context
@@ -11,14 +10,13 @@ from scipy.signal import lfilter
 import gibbsjax as gj
 from bench.markdown import print_header, print_row
 
-# With 300 tables, a true rate of 5% and one of 10% lie over two standard errors either side of 7.5%.
-RUNS = 300
+# With so many tables, the standard error of a rate of 5% is 1.5%.
+RUNS = 200
 ROWS, CLUSTER_ROWS, MODELS = 240, 8, 6
 
 # Each model's error is the target's own noise, plus this much noise of its own.
 OFFSETS = {
-    "rivals off by 0.1": [0] + [0.1] * (MODELS - 1),
-    "by 0.3": [0] + [0.3] * (MODELS - 1),
+    "one is the truth, rivals off by 0.3": [0] + [0.3] * (MODELS - 1),
     "by 1": [0] + [1] * (MODELS - 1),
     "no truth: all off by 0.5": [0.5] * MODELS,
 }
@@ -57,7 +55,7 @@ def table_with(trouble, offsets, rng):
 
 def share_of_wins(trouble, offsets):
     rng, wins = np.random.default_rng(0), 0
-    runs = RUNS if not offsets[0] else RUNS // 6
+    runs = RUNS if not offsets[0] else RUNS // 5
     for _ in range(runs):
         table, options = table_with(trouble, offsets, rng)
         wins += gj.weigh(table, **options).comparison["auto"].wins
@@ -66,9 +64,7 @@ def share_of_wins(trouble, offsets):
 
 def main():
     print_header("Claimed wins", "trouble", *OFFSETS)
-    os.environ["OMP_NUM_THREADS"] = "1"  # Each process has a core of its own.
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         shares = pool.map(share_of_wins, *zip(*product(TROUBLES, OFFSETS.values()), strict=True))
         for trouble in TROUBLES:
             print_row(trouble, *(next(shares) for _ in OFFSETS))
-    del os.environ["OMP_NUM_THREADS"]

@@ -12,6 +12,9 @@ from gibbsjax.ensemble.sums import blocks, column_means, sum_by
 # To rank candidates, an infinite loss counts as this, so that fewer of them are still better.
 INFINITE_LOSS = 1e280
 
+# With under this share of the cells that others have, a candidate must lead by two standard errors.
+SPARSE_SHARE = 1 / 3
+
 
 class Standing(NamedTuple):
     """A candidate's own loss, with no smoothing and no clipping.
@@ -34,14 +37,11 @@ class Standing(NamedTuple):
 
 
 def ranking(problem: Problem, losses: np.ndarray) -> np.ndarray:
-    """A score for each candidate, which is 0 for the best and any that tie with it.
-
-    A candidate with under half the best one's cells must beat it by two standard errors.
-    """
+    """A score for each candidate, which is 0 for the best and any that tie with it."""
     shares, counts = problem.shares, problem.present.sum(0)
     if np.isinf(losses).any():
         losses = np.minimum(losses, INFINITE_LOSS)
-    sparse = 2 * counts < counts.max()
+    sparse = counts < SPARSE_SHARE * counts.max()
     if problem.present.all():
         differences = shares @ losses
         differences -= differences.min()
@@ -52,7 +52,9 @@ def ranking(problem: Problem, losses: np.ndarray) -> np.ndarray:
             tried.add(best)
             differences, errors, shared = paired(losses - losses[:, best, None], shares, [])
             proven = (shared >= TELLING_CELLS) & (differences < -2 * errors)
-            challengers = (differences < 0) & ((2 * shared >= counts[best]) & ~sparse | proven)
+            challengers = (differences < 0) & (
+                (shared >= SPARSE_SHARE * counts[best]) & ~sparse | proven
+            )
             leader = best
             best = np.where(challengers, differences, 0).argmin() if challengers.any() else best
             # Whoever leads without proof, or shares no row, comes just after the best.

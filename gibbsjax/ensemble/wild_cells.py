@@ -23,6 +23,9 @@ WIDTH_FACTOR = 2
 # errors as heavy-tailed as Student's t with 3 degrees of freedom reach it once in 10,000 cells.
 WILD_WIDTHS = 6
 
+# It is pulled back to this many, which is an ordinary distance, so that it decides nothing.
+PULLED_WIDTHS = 1 / 6
+
 # With two candidates there is no telling which is the wild one.
 FEWEST_CANDIDATES = 3
 
@@ -93,7 +96,7 @@ def clipped(
     scales: np.ndarray | None = None,
     originals: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The cells with each wild one pulled back to its width, and which those were.
+    """The cells with each wild one pulled back, and which those were.
 
     Args:
         cells: They are copied only if one is wild.
@@ -119,7 +122,10 @@ def clipped(
         wild[suspects] = far = rows.distances > WILD_WIDTHS * reach
         if far.any():
             result = cells.copy() if result is cells else result
-            reach, medians = np.where(far, reach, np.inf)[:, None], rows.medians[..., None]
+            reach, medians = (
+                np.where(far, PULLED_WIDTHS * reach, np.inf)[:, None],
+                rows.medians[..., None],
+            )
             result[suspects] = own.clip(medians - reach, medians + reach)
     return result, wild
 

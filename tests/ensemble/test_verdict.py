@@ -7,9 +7,11 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 import gibbsjax as gj
-from gibbsjax.ensemble.folds import MOST_POOLS, splits
+from gibbsjax.ensemble.folds import MOST_POOLS, Split, splits
 from gibbsjax.ensemble.kinds.losses import Losses
 from gibbsjax.ensemble.problem import Problem
+from gibbsjax.ensemble.validation import auto_losses
+from gibbsjax.ensemble.verdict import HeldOut
 
 
 def rows_with(**dependence):
@@ -59,13 +61,12 @@ def test_beating_a_badly_chosen_model_is_no_win():
 
 
 def test_auto_is_scored_on_what_each_fold_would_have_chosen():
-    """Plain stacking is far better here, but the first fold has no held-out rows to learn that."""
-    rng = np.random.default_rng(0)
-    target = rng.normal(0, 9, 120)
-    table = target[:, None] + rng.normal([1, 1.2, -5], 0.01, (120, 3))
-    report = gj.weigh(table, target=target, ordered=True, smoothing=0)
-    losses = {name: own.loss for name, own in report.comparison.items()}
-    assert losses["stacking"] < losses["auto"] <= losses["shrunk"]
+    """Stacking is better in the first half alone, so each half chooses what fails in the other."""
+    first = np.arange(60) < 30
+    losses = {"gibbs": np.ones((60, 1)), "stacking": np.where(first, 0.0, 3.0)[:, None]}
+    halves = [Split(0, ~own, np.flatnonzero(own)) for own in (first, ~first)]
+    chosen = auto_losses(HeldOut(losses, rows_with()), np.ones(60, bool), halves, ["stacking"])
+    assert_allclose(chosen[:, 0], np.where(first, 1, 3))
 
 
 def test_the_verdict_is_on_the_rows_where_the_best_model_has_a_cell():

@@ -34,7 +34,14 @@ class Samples(MeanSquare):
     def combine(self, cells: np.ndarray, log_weights: np.ndarray) -> np.ndarray:
         """As many draws as one model gives. Each model's are evenly spaced among its own."""
         rows, draws, count = cells.shape
-        counts = np.broadcast_to(draw_counts(draws, softmax(log_weights)), (rows, count)).ravel()
+        # Copies draw as one model, or each would pick the same ranks.
+        sums = (cells * np.sqrt(np.arange(draws) + 1)[:, None]).sum(1)
+        firsts = (sums[..., None] == sums[:, None]).argmax(2)
+        weights = np.broadcast_to(softmax(log_weights), (rows, count)).ravel()
+        weights = np.bincount(
+            (firsts + count * np.arange(rows)[:, None]).ravel(), weights, rows * count
+        )
+        counts = draw_counts(draws, weights.reshape(rows, count)).ravel()
         source = np.repeat(np.arange(rows * count), counts)
         number = np.arange(rows * draws) - (counts.cumsum() - counts)[source]
         ranks = (2 * number + 1) * draws // (2 * counts[source])
