@@ -13,7 +13,7 @@ from arviz_stats import compare
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 
-from bench.loo_results import loo_result
+from bench.peers.loo_results import loo_result
 
 
 def arviz(table, method="stacking"):

@@ -5,7 +5,7 @@ import sys
 import arviz
 import pandas as pd
 
-from bench.loo_results import loo_result
+from bench.peers.loo_results import loo_result
 
 table = pd.read_csv(sys.argv[1]).clip(lower=-700)  # ArviZ cannot take a density of 0.
 print(arviz.compare({name: loo_result(table[name].to_numpy()) for name in table}))

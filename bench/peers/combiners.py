@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
-from bench.loo_results import loo_result
+from bench.peers.loo_results import loo_result
 
 # Every method's densities are floored here, or one zero would decide a task.
 FLOOR = 1e-10
