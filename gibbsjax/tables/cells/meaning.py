@@ -68,12 +68,13 @@ def read_cells(
         numbers = _candidates(read_numbers(columns, place, sheet.separator))
         own = Cells(Reading(kind=str(kind)), list(numbers), stack(numbers, sheet.source))
         return checked(own, place)
+    is_named = isinstance(roles.target, str) and roles.target not in columns
+    title = roles.target if is_named else "the target"
     is_open = kind is None and roles.loss is None
-    has_words = is_open and is_text(target) and not holds_numbers("target", target, place)
+    has_words = is_open and is_text(target) and not holds_numbers(title, target, place)
     if kind in ("classes", "votes") or has_words or roles.classes is not None:
         return _read_classes(columns, target, kind, roles, sheet, place)
 
-    title = "target" if "target" not in columns else "the target"
     numbers = read_numbers({**columns, title: target}, place, sheet.separator)
     if title not in numbers:
         raise ValueError(

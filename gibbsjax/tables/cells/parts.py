@@ -34,7 +34,7 @@ def gather_quantiles(table: Pivot, values: np.ndarray, name: str, reading: Readi
     score, and are not written out.
     """
     column, labels, firsts = _labels(table, name)
-    sheet = table.sheet.take(firsts)
+    sheet = table.sheet.select([name]).take(firsts)
     numbers = require_numbers(name, sheet.columns[name], sheet.place, sheet.separator)
     # Writers differ in the last digits of a level such as 0.15, the more so in float32.
     given = numbers.round(6)
@@ -111,9 +111,9 @@ def _labels(table: Pivot, name: str) -> tuple[Column, Labels, np.ndarray]:
 
 def _targets(table: Pivot, reading: Reading) -> np.ndarray:
     """The number of each case's target, if this is a hub."""
-    if reading.output_type is None or "target" not in table.keys:
+    if reading.output_type is None or "target" not in table.keys.columns:
         return np.zeros(len(table.firsts), int)
-    return read_labels(take(table.sheet.columns["target"], table.firsts)).codes
+    return read_labels(table.keys.columns["target"]).codes
 
 
 def _examples(places: np.ndarray, firsts: np.ndarray, kept: np.ndarray) -> np.ndarray:

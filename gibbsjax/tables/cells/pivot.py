@@ -1,6 +1,7 @@
 """The rows of a long table, arranged by case, by model, and by level, class or draw."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,11 @@ class Pivot(NamedTuple):
     """Which forecast each row of a long table belongs to."""
 
     sheet: Sheet
-    keys: list[str]
-    """The columns that identify a case."""
+    """The columns that are no keys, on the rows of the chosen models."""
+    rows_read: np.ndarray
+    """Which of the table's rows those are."""
+    keys: Sheet
+    """The columns that identify a case, with a row for each."""
     models: Labels
     cases: np.ndarray
     """The number of each row's case."""
@@ -50,18 +54,19 @@ class Pivot(NamedTuple):
         self._refuse_contradictions(values, repeats, rows[slots[repeats]], "forecasts")
         return rows.reshape(cases, models, count)
 
-    def case_sheet(self, *others: str) -> Sheet:
-        """A row for each case: its keys, and any of the `others` that all its rows agree on."""
-        names, columns = list(self.keys), self.sheet.columns
-        for name in others:
-            if name in columns and not is_nested(columns[name]):
-                codes = read_keys(columns[name]).codes
+    def keys_with(self, names: Collection[str]) -> Sheet:
+        """The keys, and those of these columns on which all the rows of each case agree."""
+        columns = dict(self.keys.columns)
+        for name, column in self.sheet.columns.items():
+            if name in names and not is_nested(column):
+                codes = read_keys(column).codes
                 if (codes == codes[self.firsts][self.cases]).all():
-                    names.append(name)
-        return self.sheet.select(names).take(self.firsts)
+                    columns[name] = take(column, self.firsts)
+        return replace(self.keys, columns=columns)
 
     def by_case(self, column: Column, what: str) -> Column:
-        """A column that says the same on all the rows of a case that it fills."""
+        """A column of the table that says the same on all the rows of a case that it fills."""
+        column = take(column, self.rows_read)
         filled = np.arange(self.sheet.rows)
         filled = filled if is_nested(column) else filled[~is_blank(read_keys(column))]
         rows = np.full(len(self.firsts), -1)
@@ -81,27 +86,36 @@ class Pivot(NamedTuple):
         if differ.any():
             pair = sorted([int(rows[differ.argmax()]), int(others[differ.argmax()])])
             model = self.models.names[self.models.codes[pair[0]]]
-            case = self.sheet.describe(pair[0], self.keys)
+            case = self.keys.describe(int(self.cases[pair[0]]), self.keys.columns)
             owner = f"{model!r} has" if what == "forecasts" else "there are"
             raise ValueError(
-                f"a key is repeated: {owner} different {what} for {case or 'one case'} in "
+                f"a key is repeated: {owner} different {what} for {case} in "
                 f"{' and '.join(map(self.sheet.place, pair))}. Keep one of those rows, or add a "
                 "column that tells them apart"
             )
 
 
-def pivot(sheet: Sheet, models: Labels, keys: Sequence[str]) -> Pivot:
-    """Number the cases, which are the sets of labels in the columns `keys`."""
-    labels = {name: read_keys(sheet.columns[name]) for name in keys}
+def pivot(sheet: Sheet, keys: Sequence[str], models: Labels, names: list[str]) -> Pivot:
+    """The forecasts of the models with these names. A case is a set of labels in `keys`."""
+    numbers = {name: number for number, name in enumerate(names)}
+    codes = np.array([numbers.get(name, -1) for name in models.names], np.int32)[models.codes]
+    rows = np.flatnonzero(codes >= 0)
+    models = Labels(codes[rows], names)
+
     # Row numbers identify cases only if nothing else does and they repeat, as after a melt.
     if any(not sheet.is_index(name) for name in keys):
-        labels = {k: x for k, x in labels.items() if not is_unnamed(k)}
-    labels = {k: x for k, x in labels.items() if not sheet.is_index(k) or len(x.names) < sheet.rows}
-    cases, firsts = number_rows(labels.values(), sheet.rows)
-    if len(models.names) > 1 and (models.codes == models.codes[firsts][cases]).all():
+        keys = [name for name in keys if not is_unnamed(name)]
+    labels = {}
+    for name in keys:
+        own = read_keys(sheet.columns[name])
+        if not sheet.is_index(name) or len(own.names) < sheet.rows:
+            labels[name] = Labels(own.codes[rows], own.names)
+    cases, firsts = number_rows(labels.values(), len(rows))
+    if len(names) > 1 and (models.codes == models.codes[firsts][cases]).all():
         finest = sorted(labels, key=lambda name: -len(labels[name].names))
         raise ValueError(
             f"no case has forecasts from two models, if {listed(finest, 20)} identify a case. "
             "Ignore any column that describes the model or its forecast"
         )
-    return Pivot(sheet, list(labels), models, cases, firsts)
+    others = sheet.select(name for name in sheet.columns if name not in keys).take(rows)
+    return Pivot(others, rows, sheet.select(labels).take(rows[firsts]), models, cases, firsts)

@@ -86,22 +86,21 @@ def read_long(sheet: Sheet, roles: Roles, reading: Reading, dialect: Dialect) ->
     extra = {*reading.extra_columns, *(ignored - everyone.keys()), *filter(None, measures)}
     reading = replace(reading, extra_columns=tuple(sorted(extra)))
 
-    table, rows = _pivot(sheet, reading, models, names)
-    cases = table.case_sheet()
+    table = _pivot(sheet, reading, models, names)
+    cases = table.keys
     by_case = {
-        role: table.by_case(take(column, rows), f"values of {role}")
+        role: table.by_case(column, f"values of {role}")
         for role, (name, column) in given.items()
-        if name not in table.keys
+        if name not in cases.columns
     }
-    target = (
-        Target(by_case.pop("target", None)) if outcomes is None else dialect.join(cases, outcomes)
-    )
+    target = Target(by_case.pop("target", None))
+    if outcomes is not None:
+        target = dialect.join(cases, outcomes)
     roles, notes = _with_times(cases, replace(roles, **by_case))
-    own, parts = _cells(table, cases, target.column, roles, reading)
-    write = _writer(table, own.reading, parts, dialect)
-    forecasts = assemble(
-        own.noting(*target.notes, *notes), cases, roles, table.keys, _place(cases), write
-    )
+    own, parts = _cells(table, target.column, roles, reading)
+    own = own.noting(*target.notes, *notes)
+    write = _writer(table, list(sheet.columns), own.reading, parts, dialect)
+    forecasts = assemble(own, cases, roles, list(cases.columns), _place(table), write)
     return replace(forecasts, other_columns=tuple(sorted(sheet.columns.keys() - reading.long)))
 
 
@@ -116,15 +115,14 @@ def read_new(sheet: Sheet, wanted: Wanted, dialect: Dialect = PLAIN) -> Forecast
     if set(wanted.names).isdisjoint(models.names):
         raise ValueError(f"the table has no forecasts from the models {listed(wanted.names)}")
     # Models with no weight stay, so that a case which only they forecast keeps its row.
-    table = _pivot(sheet, reading, models, [name for name in models.names if name])[0]
+    table = _pivot(sheet, reading, models, [name for name in models.names if name])
     columns, parts = _columns(table, reading)
     if parts is not None and reading.kind == "classes":
         reading = replace(reading, classes=tuple(parts.names))
-    cases = table.case_sheet()
-    columns, place = {name: columns.get(name) for name in wanted.names}, _place(cases)
-    own = read_new_cells(columns, reading, cases, place)
-    write = _writer(table, own.reading, parts, dialect)
-    return assemble(own, cases, roles_for_new(cases, reading.by), [], place, write)
+    columns, place = {name: columns.get(name) for name in wanted.names}, _place(table)
+    own = read_new_cells(columns, reading, table.keys, place)
+    write = _writer(table, list(sheet.columns), own.reading, parts, dialect)
+    return assemble(own, table.keys, roles_for_new(table.keys, reading.by), [], place, write)
 
 
 def _given_by_row(sheet: Sheet, roles: Roles) -> dict[str, tuple[str | None, Column]]:
@@ -160,23 +158,15 @@ def _with_parts(reading: Reading, roles: Roles) -> tuple[Reading, Roles]:
     return replace(reading, levels=levels, classes=classes), replace(roles, loss=loss)
 
 
-def _pivot(
-    sheet: Sheet, reading: Reading, models: Labels, names: list[str]
-) -> tuple[Pivot, np.ndarray]:
-    """The rows of these models, and which rows those are."""
+def _pivot(sheet: Sheet, reading: Reading, models: Labels, names: list[str]) -> Pivot:
     if not names:
         raise ValueError("the table has no models left to weigh")
     unowned = np.flatnonzero(is_blank(models))  # scoringutils lists outcomes with no forecast so.
     if len(unowned) and any(read_keys(take(sheet.columns[reading.long[1]], unowned)).names):
         raise ValueError(f"column {reading.long[0]!r} is empty in {sheet.place(int(unowned[0]))}")
-    rows = np.arange(sheet.rows)
-    if names != models.names:
-        numbers = {name: number for number, name in enumerate(names)}
-        codes = np.array([numbers.get(name, -1) for name in models.names])[models.codes]
-        rows = np.flatnonzero(codes >= 0)
-        sheet, models = sheet.take(rows), Labels(codes[rows], names)
     keys = [name for name in sheet.columns if name not in (*reading.long, *reading.extra_columns)]
-    return pivot(sheet, models, keys), rows
+    others = sheet.select(name for name in sheet.columns if name != reading.long[0])
+    return pivot(others, keys, models, names)
 
 
 def _columns(table: Pivot, reading: Reading) -> tuple[dict[str, Column], Parts | None]:
@@ -194,9 +184,9 @@ def _columns(table: Pivot, reading: Reading) -> tuple[dict[str, Column], Parts |
 
 
 def _cells(
-    table: Pivot, cases: Sheet, target: Column | None, roles: Roles, reading: Reading
+    table: Pivot, target: Column | None, roles: Roles, reading: Reading
 ) -> tuple[Cells, Parts | None]:
-    (columns, parts), place = _columns(table, reading), _place(cases)
+    (columns, parts), cases, place = _columns(table, reading), table.keys, _place(table)
     if parts is not None and reading.kind == "classes":
         # Each probability names its class, so there is no order to settle.
         observed = observe(target, parts.names, is_typed=cases.separator is None)
@@ -225,14 +215,17 @@ def _with_times(cases: Sheet, roles: Roles) -> tuple[Roles, list[str]]:
     return replace(roles, time=time, known=latest), [note]
 
 
-def _place(cases: Sheet) -> Place:
-    return lambda row: f"the case of {cases.describe(row, cases.columns) or cases.place(row)}"
+def _place(table: Pivot) -> Place:
+    keys = table.keys  # The rest of a long table is large, and need not be kept.
+    return lambda case: f"the case of {keys.describe(case, keys.columns)}"
 
 
-def _writer(table: Pivot, reading: Reading, parts: Parts | None, dialect: Dialect) -> Writer:
+def _writer(
+    table: Pivot, order: list[str], reading: Reading, parts: Parts | None, dialect: Dialect
+) -> Writer:
     """Writes the combination as one more model."""
-    cases = table.case_sheet(*(() if dialect.is_submission else reading.extra_columns))
-    order, (model, value, *part) = list(table.sheet.columns), reading.long
+    cases = table.keys_with(() if dialect.is_submission else reading.extra_columns)
+    model, value, *part = reading.long
     labels, offered = (None, None) if parts is None else (parts.column, parts.offered)
 
     def write(rows: np.ndarray, combined: np.ndarray) -> Output:

@@ -97,7 +97,7 @@ def _first_lines(source: Source, name: str) -> list[str]:
                     f"line {len(lines) + 1} of {name} is longer than the limit of "
                     f"{LONGEST_LINE:,} characters. Each case should be on a line of its own"
                 )
-            if "\0" in line:
+            if 4 * line.count("\0") > len(line):  # Every other byte of UTF-16 digits is 0.
                 raise UnicodeError
             lines.append(line)
             if len(lines) > 2 and sum(map(len, lines)) > _SAMPLE_CHARACTERS:

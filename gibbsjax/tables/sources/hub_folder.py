@@ -65,7 +65,8 @@ def _read_submission(path: Path, encoding: str) -> pa.Table:
             header = b"".join(stream.read(2**12).splitlines()[:1]).decode("utf-8-sig")
         types = dict.fromkeys(next(csv.reader([header])), pa.string())
         options = pyarrow.csv.ConvertOptions(column_types=types)
-        table = pyarrow.csv.read_csv(pa.input_stream(source), convert_options=options)
+        serial = pyarrow.csv.ReadOptions(use_threads=False)  # Each file is small.
+        table = pyarrow.csv.read_csv(pa.input_stream(source), serial, convert_options=options)
     needed = ("output_type", "output_type_id", "value")
     if absent := [name for name in needed if name not in table.column_names]:
         raise ValueError(f"{path.name} lacks the columns {listed(absent)}")

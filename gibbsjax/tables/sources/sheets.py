@@ -46,7 +46,9 @@ class Sheet:
     def describe(self, row: int, names: Iterable[str]) -> str:
         """A row by what it holds in these columns."""
         cells = {name: read_keys(self.columns[name][row : row + 1]).names[0] for name in names}
-        return ", ".join(f"{name} {cell[:40]!r}" for name, cell in cells.items() if cell)
+        return ", ".join(
+            f"{name} {cell[:40]!r}" for name, cell in cells.items() if cell
+        ) or self.place(row)
 
     def is_index(self, name: str) -> bool:
         """Whether a column holds row labels, by the account of whatever wrote the table."""
