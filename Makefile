@@ -3,12 +3,10 @@ PYTHON ?= python3
 VENV ?= .venv
 # More requirements for that environment, such as 'jax==0.10.*' or '.[cuda]'.
 WITH ?=
-# Arguments for pytest, `jupyter execute` or one benchmark.
+# Arguments for pytest, `jupyter execute` or the benchmark.
 ARGS ?=
 
 BIN = $(VENV)/bin
-
-BENCHMARKS = kernels solvers online weighing quality honesty breadth
 
 .PHONY: demo test lint docs notebooks bench demo-table
 
@@ -30,13 +28,11 @@ docs: $(VENV)/.has-docs
 notebooks: $(VENV)/.has-docs
 	$(BIN)/jupyter-execute $(ARGS) notebooks/*.ipynb
 
-bench: $(BENCHMARKS:%=bench-%)
-
-bench-%: $(VENV)/.has-bench
-	@$(BIN)/python -m bench.$* $(ARGS)
+bench: $(VENV)/.has-bench
+	@$(BIN)/python -m bench $(ARGS)
 
 demo-table: $(VENV)/.has-table
-	$(BIN)/python scripts/make_demo_table.py
+	$(BIN)/python -m bench.make_demo_table
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -74,7 +74,8 @@ def assess(problem: Problem, merged: Merged, settings: Settings, progress: Progr
     repeats = repeated_cases(problem.columns(recipe.masses > 0))
     if repeats is not None:
         problem = replace(problem, clusters=repeats)
-    fitted = fit(problem, recipe, [first, "gibbs"])
+    whole = recipe._replace(wants_eta_curve=True)
+    fitted = fit(problem, whole, [first, "gibbs"])
     if first not in fitted.log_weights:
         cure = " Use positive smoothing, or stacking" if kind.is_smoothed else ""
         raise ValueError(f"every candidate has an infinite loss on some row.{cure}")
@@ -86,7 +87,7 @@ def assess(problem: Problem, merged: Merged, settings: Settings, progress: Progr
     judged = replace(sample, targets=targets[rows])
     verdict = _verdict(sample, judged, recipe, fitted, first, settings, progress)
     if verdict.method != first:
-        fitted = fit(problem, recipe, [first, "gibbs", verdict.method])
+        fitted = fit(problem, whole, [first, "gibbs", verdict.method])
     verdict = replace(verdict, is_sampled=rows.dtype != bool)
     loses = loses_to_a_constant(judged, fitted, verdict.method)
     listed = problem.present.any(0) & ~fitted.set_aside[merged.fitted]

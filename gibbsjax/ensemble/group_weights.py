@@ -46,14 +46,13 @@ def group_log_weights(
         weighed = (softmax(scores) * gaps).sum(1)
         if not (weighed > 0).any():
             continue
-        trials = gibbs_scores(
-            gaps, STRENGTHS[:, None, None] / np.median(weighed[weighed > 0]), start
-        )
+        etas = STRENGTHS / np.median(weighed[weighed > 0])
+        trials = (gibbs_scores(gaps, eta, start) for eta in etas)
         gains = np.column_stack([_row_losses(training, own, keys) for own in trials])
         gains, errors, _ = paired(losses[:, None] - gains, training.shares, [training.pools])
         best = np.nan_to_num(gains, nan=-np.inf).argmax()
         if gains[best] > errors[best]:
-            scores = start = trials[best]
+            scores = start = gibbs_scores(gaps, etas[best], start)
             losses = _row_losses(training, scores, keys)
     return log_softmax(scores.reshape(shape)[:, -1])
 

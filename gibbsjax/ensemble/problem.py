@@ -95,6 +95,8 @@ class Recipe(NamedTuple):
     """How many groups have weights of their own."""
     groups_are_unrelated: bool = False
     """Whether one with no rows gets the prior, and not the overall weights."""
+    wants_eta_curve: bool = False
+    """Even if eta is given."""
     tolerance: float | None = None
     """How near its optimum stacking must come, if less near than usual will do."""
 

@@ -15,9 +15,8 @@ from gibbsjax.ensemble.sums import column_means
 # With fewer independent groups, two standard errors are exceeded by chance too often.
 FEWEST_GROUPS = 6
 
-# The share of the cost of choosing the best model that counts as error. At a half, combining
-# cannot win unless it also beats the model that is best in hindsight.
-CHOICE_SHARE = 1 / 2
+# The share of the cost of choosing the best model that counts as error. Set by simulation.
+CHOICE_SHARE = 1 / 3
 
 # Independent rows rarely give blocks a standard error this many times their own.
 SERIAL_RATIO = 1.7
@@ -92,7 +91,9 @@ class HeldOut:
             error = max(error, LEAST_ERROR * self.problem.kind.unit(abs(loss)))
             error = error if self.independent_groups >= FEWEST_GROUPS else math.inf
         if other == "best-single" and method != other:
-            error = math.hypot(error, CHOICE_SHARE * self._cost_of_choosing())
+            # With half the cost or more, nothing wins unless it also beats the best in hindsight.
+            cost = self._cost_of_choosing()
+            error = max(math.hypot(error, CHOICE_SHARE * cost), cost / 2)
         return Comparison(loss, float(difference), float(error))
 
     def in_blocks_if_serial(self, method: str) -> "HeldOut":

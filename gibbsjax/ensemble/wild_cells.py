@@ -13,8 +13,10 @@ from gibbsjax.ensemble.kinds.kind import Kind
 from gibbsjax.ensemble.problem import Problem
 from gibbsjax.ensemble.sums import blocks, column_quantiles, evenly_spaced, weighted_median
 
-# What is usual is this quantile, so up to a tenth of a column may be wild.
+# What is usual is this quantile. For a candidate's distances, it is at most so many times their
+# median, which in normal ones is 2.4. So up to half of a column may be wild.
 USUAL = 0.9
+MOST_MEDIANS = 10
 
 # A width is twice the usual distance, which is about the largest of a few hundred normal ones.
 WIDTH_FACTOR = 2
@@ -79,7 +81,9 @@ def fit_clip(problem: Problem, prior: np.ndarray) -> Clip | None:
     if not error:
         return None
     clip = Clip((), error, error / max(level, error))
-    widths = np.fmax(WIDTH_FACTOR * column_quantiles(rows.distances / rows.units(clip), USUAL), 1)
+    distances = rows.distances / rows.units(clip)
+    typical, usual = (column_quantiles(distances, level) for level in (0.5, USUAL))
+    widths = np.fmax(WIDTH_FACTOR * np.minimum(usual, MOST_MEDIANS * typical), 1)
     widths = np.fmax(widths, _borne_out(sample, rows, clip))
     if len(sample) < len(crowded):
         wild = clipped(problem.cells, clip._replace(widths=tuple(widths)), prior)[1]

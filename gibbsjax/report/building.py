@@ -59,7 +59,7 @@ def build_report(
         best=next(iter(standings)),
         verdict_best=None if (rival := assessment.verdict_best) is None else names[rival],
         copies={name: names[first] for name, first in zip(names, merged.originals, strict=True)},
-        eta_range=_eta_range(assessment),
+        eta_range=_eta_range(assessment) if settings.eta is None else None,
         eta_curve=tuple(map(tuple, curve)),
         values=kind if kind in VALUES else "prediction",
         loss=assessment.problem.kind.loss_name,

@@ -103,6 +103,14 @@ def test_a_wild_cell_is_found_beyond_the_rows_that_were_sampled():
     assert_allclose(weights(weighed(table)), weights(clean), atol=0.01)
 
 
+def test_a_model_that_is_wild_on_a_fifth_of_its_rows_is_used_on_the_rest():
+    table = load()
+    table["truth"][::5] *= 1000
+    report = weighed(table)
+    assert report.weights["truth"] > 0.4
+    assert abs(report.predict(table) - table["y"]).max() < 60
+
+
 def test_a_wild_model_with_most_of_the_prior_does_not_drag_the_others():
     table = load()
     report = weighed(table, prior={"truth": 1, "a": 10, "b": 1, "c": 1})

@@ -159,3 +159,8 @@ def test_a_loss_that_needs_plain_numbers_is_refused_with_the_cure():
     table, target = regression()
     with pytest.raises(ValueError, match=r"np\.maximum"):
         gj.weigh(table, target=target, loss=lambda p, y: max(p - y, 0))
+
+
+def test_samples_from_too_many_models_are_refused():
+    with pytest.raises(ValueError, match="limit is 200"):
+        gj.weigh(np.zeros((3, 201, 2)), target=[0.0, 0.5, 1.0], loss="crps")

@@ -10,6 +10,12 @@ from gibbsjax.kernels.softmax import softmax
 
 COVERED_SHARES = (0.5, 0.8, 0.9)
 
+# Stacking reads this many evenly spaced draws of each model at most. Losses read them all.
+FITTED_DRAWS = 128
+
+# The cost of each row grows as the cube of the number of models.
+MOST_MODELS = 200
+
 
 class Samples(MeanSquare):
     """The CRPS is the integral of (F - H)^2, for the draws' distribution F and the outcome's H.
@@ -25,6 +31,11 @@ class Samples(MeanSquare):
         return True
 
     def arranged(self, cells: np.ndarray) -> np.ndarray:
+        if cells.shape[1] > MOST_MODELS:
+            raise ValueError(
+                f"the table has samples from {cells.shape[1]:,} models, and the limit is "
+                f"{MOST_MODELS}. Choose some with models, or give their quantiles"
+            )
         return np.sort(cells, axis=2).swapaxes(1, 2)
 
     def losses(self, cells: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -50,9 +61,11 @@ class Samples(MeanSquare):
     def linear(self, cells: np.ndarray, targets: np.ndarray) -> Linear:
         """On each row, a square root of that form."""
         rows, draws, count = cells.shape
+        kept = min(draws, FITTED_DRAWS)
+        ranks = (2 * np.arange(kept) + 1) * draws // (2 * kept)
         values = np.empty((rows, min(count, draws), count))
-        for block in blocks(rows, draws * count * count):
-            errors = cells[block] - targets[block, :, None]
+        for block in blocks(rows, kept * count * count):
+            errors = cells[block, ranks] - targets[block, :, None]
             roots = _root(_products(np.nan_to_num(errors)), values.shape[1])
             values[block] = np.where(np.isnan(errors[:, :1]), np.nan, roots)
         return Linear(values, targets)

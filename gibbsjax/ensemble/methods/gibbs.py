@@ -19,14 +19,15 @@ def fit(training: Training, others: Others) -> Weighting | None:
     gaps, logits, eta, curve = training.gaps, training.logits, training.recipe.eta, None
     if np.isinf(gaps).all():
         return None
-    if eta is None:
+    if eta is None or training.recipe.wants_eta_curve:
         losses = _of_mixture if training.problem.kind.has_mixture else _one_step_ahead
-        eta, curve = tuned(losses(training), gaps, logits, training.n)
+        best, curve = _tuned(losses(training), gaps, logits, training.n)
+        eta = best if eta is None else eta
     scores = gibbs_scores(gaps, np.float64(eta), logits)
     return Weighting(log_softmax(scores), eta=eta, eta_curve=curve)
 
 
-def tuned(
+def _tuned(
     losses: Callable[[np.ndarray], np.ndarray], gaps: np.ndarray, logits: np.ndarray, n: float
 ) -> tuple[float, np.ndarray]:
     """The best eta and its curve, for a function that gives the mean loss at each of many."""
