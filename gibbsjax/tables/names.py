@@ -60,7 +60,7 @@ def choose_models(
     """
     aliases = {model: (model, *own) for model, own in models.items()}
     names = dict.fromkeys(name for own in aliases.values() for name in own)
-    ignored = _matching(roles.ignore, names, columns, "ignore")
+    ignored = _matching(() if roles.ignore is None else roles.ignore, names, columns, "ignore")
     wanted = names if roles.models is None else _matching(roles.models, names, columns, "models")
     chosen = [model for model, own in aliases.items() if any(name in wanted for name in own)]
     return [model for model in chosen if ignored.isdisjoint(aliases[model])], ignored

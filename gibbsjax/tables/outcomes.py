@@ -105,7 +105,8 @@ def join_outcomes(cases: Sheet, outcomes: Sheet, apart: str | None = None) -> Ta
 
 
 def _shared_columns(cases: Sheet, outcomes: Sheet) -> list[str]:
-    return [name for name in outcomes.columns if name in cases.columns and not is_unnamed(name)]
+    keys = cases.index_columns if cases.origin == "array" else cases.columns
+    return [name for name in outcomes.columns if name in keys and not is_unnamed(name)]
 
 
 def _other_columns(outcomes: Sheet, shared: list[str]) -> list[str]:

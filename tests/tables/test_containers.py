@@ -25,6 +25,7 @@ CONTAINERS = {
     "decimals": lambda: FRAME.assign(c=FRAME.c.astype(str).map(Decimal)),
     "text": lambda: FRAME.astype(str),
     "a duration": lambda: FRAME.assign(lead=pd.to_timedelta(range(14), "h")),
+    "lists of labels": lambda: FRAME.assign(tags=[["a"], ["b", "c"]] * 7),
     "intervals": lambda: FRAME.assign(band=pd.cut(FRAME.y, 3)),
     "polars": lambda: pl.from_pandas(FRAME),
     "lazy polars": lambda: pl.from_pandas(FRAME).lazy(),
@@ -115,6 +116,13 @@ def test_rows_are_matched_by_label():
     assert contents(read(columns, target="y")) == want
     with pytest.raises(ValueError, match="only one has the label 14"):
         read(PLAIN.drop(columns="y"), target=PLAIN["y"].set_axis(range(1, 15)))
+
+
+def test_a_frame_with_no_keys_is_a_target_of_several_columns():
+    cells = np.random.default_rng(0).normal(size=(9, 2, 3))
+    np.testing.assert_array_equal(
+        read(cells, target=pd.DataFrame(cells[:, 0])).targets, cells[:, 0]
+    )
 
 
 def test_a_null_among_lists_is_a_missing_cell():

@@ -9,8 +9,9 @@ from gibbsjax.tables.sources.sheets import Sheet
 
 
 def recognises(sheet: Sheet, roles: Roles) -> bool:
-    """By its names. Outcomes may also come as the target."""
-    has_outcomes = "observed" in sheet.columns or roles.target is not None
+    """By its names. In place of `observed`, the outcomes may be a target outside the table."""
+    is_outside = roles.target is not None and str(roles.target) not in sheet.columns
+    has_outcomes = "observed" in sheet.columns or is_outside
     return has_outcomes and {"model", "predicted"} <= sheet.columns.keys()
 
 

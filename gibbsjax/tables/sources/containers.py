@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -196,7 +197,8 @@ def _column(role: str, values: Any) -> Column:
     if all(isinstance(cell, str) for cell in cells):
         return from_texts(cells)
     if any(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
-        return _stacked_cells(role, cells)
+        with suppress(ValueError, TypeError):  # Lists of labels, or of any length, stay lists.
+            return _stacked_cells(role, cells)
     return _column(role, _from_objects(array))
 
 

@@ -163,6 +163,11 @@ def test_a_missing_level_makes_a_forecast_missing_and_a_rare_one_is_not_used():
     assert "levels 0.99" in " ".join(forecasts.notes)
 
 
+def test_a_wide_table_may_have_columns_called_model_and_predicted():
+    table = WIDE.assign(model="saloon").rename(columns={"c": "predicted"})
+    assert read(table, target="y").names == ["é 模型", "b", "predicted"]
+
+
 def test_scoringutils_samples_may_differ_in_number():
     table = scored("sample_id", range(4)).assign(sample_id=range(16))
     forecasts = read(table[2:])
