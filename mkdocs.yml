@@ -21,7 +21,7 @@ plugins:
 nav:
   - index.md
   - choosing.md
-  - With a table: [tables.md, files.md, report.md, command-line.md, sklearn.md, migrating.md]
+  - With a table: [tables.md, files.md, layouts.md, report.md, command-line.md, sklearn.md, migrating.md]
   - With JAX: [tuning.md, models.md, online.md, scale.md]
   - Reference: [mathematics.md, duplicates.md, conventions.md, api.md, benchmarks.md]
   - architecture.md
