@@ -13,10 +13,12 @@ import numpy as np
 import pyarrow as pa
 
 from gibbsjax.tables.values.columns import (
+    MISSING,
     Arrow,
     Column,
     Place,
     from_numpy,
+    from_texts,
     is_missing,
     is_text,
     matches,
@@ -44,6 +46,9 @@ _RESPELLINGS = (
     (r"(?i)(?<=\d)(st|nd|rd|th)\b|^\W+|[\W月]+$", ""),
     (r"(?i)(?<=[a-z])[-/._]?(?=\d)|(?<=\d)[-/._]?(?=[a-z])", " "),
 )
+# 3.2024 is a number, and a date has at least two parts.
+_NUMBER = re.compile(r"(?i)[-+]?\d*[.,]?\d*(e[-+]?\d+)?")
+_TWO_PARTS = re.compile(r"(?i)\d\D+\d|[a-z]\W*\d\d|\d\d\W*[a-z]")
 _MONTH_AND_TWO_DIGITS = r"^([a-z]{3,9}|q[1-4])\W*\d\d$"
 
 # A reading is ruled out if another explains the dates this many times better.
@@ -94,15 +99,16 @@ def read_dates(
 
 def looks_like_dates(text: Arrow) -> bool:
     """Whether at least half of a few cells from all over the column are dates."""
-    sample = text.take(from_numpy(np.linspace(0, len(text) - 1, min(len(text), 7)).astype(int)))
-    if is_missing(sample).all():
-        sample = text.filter(from_numpy(~is_missing(text)))[:7]
-    sample = pc.utf8_trim_whitespace(sample.filter(from_numpy(~is_missing(sample))))
-    if matches(sample, r"^[-+]?\d*[.,]?\d*(e[-+]?\d+)?$").all():  # 3.2024 is a number.
+
+    def sample(column: Arrow) -> list[str]:
+        rows = range(0, len(column), 1 + len(column) // 7)
+        cells = ((column[row].as_py() or "").strip() for row in rows)
+        return [cell for cell in cells if not re.match(MISSING, cell, re.IGNORECASE)]
+
+    cells = sample(text) or sample(text.filter(from_numpy(~is_missing(text))))
+    if all(map(_NUMBER.fullmatch, cells)) or not any(map(_TWO_PARTS.search, cells)):
         return False
-    if not matches(sample, r"\d\D+\d|[a-z]\W*\d\d|\d\d\W*[a-z]").any():
-        return False
-    return any(np.isnat(reading).mean() <= 0.5 for reading in _readings(sample, False))
+    return any(np.isnat(reading).mean() <= 0.5 for reading in _readings(from_texts(cells), False))
 
 
 def has_zone(column: Column) -> bool:
