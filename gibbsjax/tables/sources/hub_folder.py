@@ -60,9 +60,9 @@ def _read_submission(path: Path, encoding: str) -> pa.Table:
     elif path.suffix == ".arrow":
         table = pa.ipc.open_file(path).read_all()
     else:
-        source = in_utf8(path, encoding)
-        with pa.input_stream(source) as stream:
-            header = b"".join(stream.read(2**12).splitlines()[:1]).decode("utf-8-sig")
+        with pa.input_stream(in_utf8(path, encoding)) as stream:
+            source = stream.read_buffer()
+        header = b"".join(source[: 2**12].to_pybytes().splitlines()[:1]).decode("utf-8-sig")
         types = dict.fromkeys(next(csv.reader([header])), pa.string())
         options = pyarrow.csv.ConvertOptions(column_types=types)
         serial = pyarrow.csv.ReadOptions(use_threads=False)  # Each file is small.
