@@ -11,7 +11,7 @@ from gibbsjax.ensemble.leaderboard import Standing, standings
 from gibbsjax.ensemble.methods import METHODS, auto
 from gibbsjax.ensemble.problem import Problem, Recipe
 from gibbsjax.ensemble.repeats import repeated_cases
-from gibbsjax.ensemble.series import filled_in, loss_scales, on_one_scale, series_scales
+from gibbsjax.ensemble.series import known_by_row, on_one_scale, series_scales, typical_losses
 from gibbsjax.ensemble.suspicions import loses_to_a_constant
 from gibbsjax.ensemble.validation import Progress, auto_losses, cross_validate
 from gibbsjax.ensemble.verdict import Comparison
@@ -62,7 +62,7 @@ class Assessment:
     @property
     def verdict_best(self) -> int | None:
         """The best candidate once guarded and on one scale, if that is not the leaderboard's."""
-        fitted = int((self.fit.unrestricted or self.fit).baselines["best-single"].argmax())
+        fitted = int(self.fit.whole.baselines["best-single"].argmax())
         best = next(iter(self.standings.values()))
         return fitted if self.standings[fitted].difference > 1e-9 * abs(best.loss) else None
 
@@ -80,7 +80,7 @@ def assess(problem: Problem, merged: Merged, settings: Settings, progress: Progr
         cure = " Use positive smoothing, or stacking" if kind.is_smoothed else ""
         raise ValueError(f"every candidate has an infinite loss on some row.{cure}")
 
-    weighed = (fitted.unrestricted or fitted).guard.prior > 0
+    weighed = fitted.whole.guard.prior > 0
     targets, wild = _tamed_targets(problem.columns(weighed), recipe)
     rows = _sample(problem.present[:, weighed].any(1), problem.cells[0].size, recipe.seed)
     sample = problem.rows(rows)
@@ -99,12 +99,10 @@ def _tamed_targets(problem: Problem, recipe: Recipe) -> tuple[np.ndarray, np.nda
     """The targets on which methods are judged, and the rows on which they are not the given."""
     if not (recipe.robust and problem.kind.has_units):
         return problem.targets, np.zeros(0, int)
-    scaled = on_one_scale(problem, scales := series_scales(problem))
-    own, rows = tamed(scaled)
+    scales = series_scales(problem)
+    own, rows = tamed(on_one_scale(problem, scales))
+    units = 1 if scales is None else known_by_row(scales, problem.series)[rows, None]
     targets = problem.targets.copy()
-    units = (
-        1 if scales is None or scaled is problem else filled_in(scales[problem.series])[rows, None]
-    )
     targets[rows] = own.targets[rows] * units
     return targets, rows
 
@@ -127,12 +125,13 @@ def _verdict(
 ) -> Verdict:
     if not (made := splits(problem, settings.folds, settings.gap, recipe.seed)):
         return Verdict(method=first)
-    best = (fitted.unrestricted or fitted).baselines["best-single"]
+    best, weighed = fitted.whole.baselines["best-single"], fitted.whole.guard.prior > 0
     methods = list(dict.fromkeys([first, *recipe.parts, "shrunk", "blend"]))
     held_out, rows, etas, coverage = cross_validate(
         problem, judged, recipe, methods, made, best, progress
     )
-    if (scales := loss_scales(judged.columns(fitted.guard.prior > 0))) is not None:
+    if (typical := typical_losses(judged.columns(weighed))) is not None:
+        scales = known_by_row(typical, judged.series)
         for losses in held_out.losses.values():
             losses *= (scales.mean() / scales)[:, None]
 

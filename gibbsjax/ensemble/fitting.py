@@ -44,6 +44,11 @@ class Fit:
     unrestricted: "Fit | None" = None
     """The fit of all the candidates, if `max_models` has left some out of this one."""
 
+    @property
+    def whole(self) -> "Fit":
+        """That fit, or else this one."""
+        return self.unrestricted or self
+
 
 def fit(problem: Problem, recipe: Recipe, methods: Sequence[str]) -> Fit:
     """Those of the methods that can weigh these rows. The first chooses for `max_models`.
@@ -81,7 +86,7 @@ def _fit(
     own, own_recipe = problem.columns(weighed), recipe.columns(weighed)
     rows = own.present.any(1)
     own = own.rows(rows)
-    scales = series_scales(own) if own.kind.scales_with_units else None
+    scales = series_scales(own)
     own, prior, clip, wild = _guarded(on_one_scale(own, scales), own_recipe)
     training = training_on(own, own_recipe, prior)
 

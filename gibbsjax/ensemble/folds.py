@@ -86,7 +86,7 @@ def pools(problem: Problem, seed: int) -> np.ndarray:
 def steps(problem: Problem) -> np.ndarray:
     """Runs of rows in time, few enough to keep weights for each."""
     parts = np.arange(len(problem)) if problem.times is None else inseparable(problem)
-    return runs(parts, min(parts.max() + 1, MOST_POOLS))
+    return runs(parts, min(int(parts.max()) + 1, MOST_POOLS))
 
 
 def long_runs(parts: np.ndarray) -> np.ndarray:

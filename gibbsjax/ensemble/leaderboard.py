@@ -12,8 +12,10 @@ from gibbsjax.ensemble.sums import blocks, column_means, sum_by
 # To rank candidates, an infinite loss counts as this, so that fewer of them are still better.
 INFINITE_LOSS = 1e280
 
-# With under this share of the cells that others have, a candidate must lead by two standard errors.
+# With under this share of the cells that others have, a candidate must lead by three standard errors.
+# Two would too often let one of many such candidates through by luck.
 SPARSE_SHARE = 1 / 3
+PROOF = 3
 
 
 class Standing(NamedTuple):
@@ -47,11 +49,11 @@ def ranking(problem: Problem, losses: np.ndarray) -> np.ndarray:
         differences -= differences.min()
     else:
         best, tried = np.where(sparse, np.inf, excess_losses(losses, shares)[0]).argmin(), set()
-        differences = np.zeros(len(counts))
+        differences, groups = np.zeros(len(counts)), groupings(problem) if sparse.any() else []
         while best not in tried:  # Pairs can beat each other in a circle.
             tried.add(best)
-            differences, errors, shared = paired(losses - losses[:, best, None], shares, [])
-            proven = (shared >= TELLING_CELLS) & (differences < -2 * errors)
+            differences, errors, shared = paired(losses - losses[:, best, None], shares, groups)
+            proven = (shared >= TELLING_CELLS) & (differences < -PROOF * errors)
             challengers = (differences < 0) & (
                 (shared >= SPARSE_SHARE * counts[best]) & ~sparse | proven
             )

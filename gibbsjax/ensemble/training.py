@@ -11,7 +11,7 @@ from gibbsjax.ensemble.folds import pools, steps
 from gibbsjax.ensemble.missing_cells import Absences, find_absences
 from gibbsjax.ensemble.prior import typical_size
 from gibbsjax.ensemble.problem import Problem, Recipe
-from gibbsjax.ensemble.series import loss_scales
+from gibbsjax.ensemble.series import known_by_row, typical_losses
 from gibbsjax.ensemble.sums import blocks
 from gibbsjax.kernels.softmax import finite_or_zero
 
@@ -121,7 +121,8 @@ def training_on(problem: Problem, recipe: Recipe, prior: np.ndarray) -> Training
     values, context = kind.linear(problem.cells, problem.targets)
     floor = smoothing_share(problem, recipe)
     losses = _smoothed_losses(problem, values, context, prior, floor) if floor else problem.losses()
-    if not kind.scales_with_units and (scales := loss_scales(problem)) is not None:
+    if not kind.scales_with_units and (typical := typical_losses(problem)) is not None:
+        scales = known_by_row(typical, problem.series)
         shares = shares / scales / (shares @ (1 / scales))
     absences = find_absences(problem, losses, np.log(prior))
     if absences is not None:

@@ -80,7 +80,7 @@ def _forecasts(
     fitted: Fit, test: Problem, hindsight: np.ndarray
 ) -> Iterator[tuple[str, np.ndarray]]:
     """Wild cells are pulled back for the baselines too, so that a win comes from the weights."""
-    kind, whole = test.kind, fitted.unrestricted or fitted
+    kind, whole = test.kind, fitted.whole
     cells = fitted.guard.apply(test.cells, test.series)
     for method, log_weights in fitted.log_weights.items():
         yield method, combined(kind, cells, log_weights, test.groups)

@@ -71,7 +71,7 @@ class Remarks:
 
     def _on_wild_values(self) -> Iterator[str]:
         fit, names = self.assessment.fit, self.forecasts.names
-        if len(cells := (fit.unrestricted or fit).wild_cells):
+        if len(cells := fit.whole.wild_cells):
             places = [
                 f"{names[column]!r} in {self._place(row)}" for row, column in cells[:NAMED_ROWS]
             ]

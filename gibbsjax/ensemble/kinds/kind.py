@@ -25,6 +25,8 @@ class Kind(ABC):
 
     loss_name: ClassVar[str]
     loss_has_units: ClassVar[bool] = True
+    degree: ClassVar[int] = 1
+    """The power of the target's units that a loss has."""
     has_median: ClassVar[bool] = False
     """Whether the median of a row's cells is a forecast too."""
     has_mixture: ClassVar[bool] = True

@@ -40,6 +40,7 @@ class Squared(Points, MeanSquare):
     """Under squared error."""
 
     loss_name = "squared"
+    degree = 2
 
     def unit(self, best_loss: float) -> float:
         # Over twice the variance, a squared error is a Gaussian log loss.
