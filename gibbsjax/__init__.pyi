@@ -31,9 +31,10 @@ from .learning.pac_bayes import PacBayesFit as PacBayesFit
 from .learning.pac_bayes import fit_pac_bayes as fit_pac_bayes
 from .learning.prior import PriorFit as PriorFit
 from .learning.prior import fit_prior as fit_prior
-from .learning.stacking import Stack as Stack
 from .learning.stacking import stack as stack
+from .learning.stacking import stack_quantiles as stack_quantiles
 from .learning.stacking import stack_squared as stack_squared
+from .learning.stacking_problems import Stack as Stack
 from .learning.temperature import EtaFit as EtaFit
 from .learning.temperature import fit_eta as fit_eta
 from .report.report import Report as Report

@@ -7,17 +7,20 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels.formulas import INF
+from gibbsjax.kernels.softmax import INF
 from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.products import product
 from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar, Table
 from gibbsjax.kernels.support.sharding import replicated_results
 from gibbsjax.kernels.support.transforms import any_in_batch
-from gibbsjax.kernels.support.tuning import product
 from gibbsjax.kernels.weights import checked_losses, leading_losses
-from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
+from gibbsjax.learning.gibbs_family import GibbsFamily
+from gibbsjax.learning.invalid import gated, nan_unless
 
 # How many random numbers exist at once. The same on every platform, so that a key's draws are.
 BLOCK_DRAWS = 2**18
+# With fewer rows in a block, adding up the blocks' sums costs as much as making them.
+LEAST_BLOCK_ROWS = 16
 
 
 def bootstrap_weights(
@@ -69,17 +72,24 @@ def _bootstrap(
     draws: int,
     zero_or_one: bool,
 ) -> Array:
-    n = checks.row_count(losses, row_weights)
-    counts = jnp.ones_like(losses[:, 0]) if row_weights is None else row_weights
+    counts, valid = checks.as_counts(
+        jnp.ones_like(losses[:, 0]) if row_weights is None else row_weights
+    )
     present = logits != -INF
-    baseline = leading_losses(*lax.stop_gradient((losses, present, row_weights)))
-    gaps = inputs.centred(losses, baseline, residue)
-    gaps = jnp.where(present & (counts[:, None] != 0), gaps, 0)
+    read = present[None] & (counts[:, None] != 0)
+    valid &= checks.TEMPERATURE.holds(eta) & checks.valid_logits(logits)
+    valid &= ((losses > -INF) | ~read).all()
+    losses, eta, logits, counts = gated(valid, (losses, eta, logits, counts))
+    n = counts.sum()
+    baseline = leading_losses(
+        *lax.stop_gradient((losses, present, None if row_weights is None else counts))
+    )
+    gaps = jnp.where(read, inputs.centred(losses, baseline, residue), 0)
     infinite = (gaps == INF).any(0)
 
     # A last column of ones sums the random weights in the same product.
     table = jnp.column_stack([jnp.where(gaps == INF, 0, gaps), jnp.ones_like(counts)])
-    size = min(len(table), max(16, BLOCK_DRAWS // draws))
+    size = min(len(table), max(LEAST_BLOCK_ROWS, BLOCK_DRAWS // draws))
     table, counts = _in_blocks(table, size), _in_blocks(counts, size)
     sampler = _exponentials if zero_or_one else _gammas
 
@@ -91,9 +101,8 @@ def _bootstrap(
     zero = jnp.zeros_like(table, shape=(draws, table.shape[2]))
     sums, _ = lax.scan(add_block, zero, (jax.random.split(key, len(table)), table, counts))
     risks = sums[:, :-1] / sums[:, -1:]
-    risks = jnp.where(infinite & ~jnp.isnan(risks), INF, risks)
-    eta = checks.spoil(eta, checks.TEMPERATURE.holds(eta))
-    return jnp.exp(gibbs_log_weights(summed_gaps(risks, None, n, logits), eta, logits))
+    family = GibbsFamily.of(jnp.where(infinite[None], INF, risks), None, n, logits)
+    return nan_unless(valid, jnp.exp(family.log_weights(eta)))
 
 
 def _in_blocks(x: Array, size: int) -> Array:
@@ -104,13 +113,14 @@ def _in_blocks(x: Array, size: int) -> Array:
 def _exponentials(key: Array, counts: Array, draws: int) -> Array:
     """Gamma variables for counts of 0 and 1. The uniforms sit mid-step, so none is 0."""
     uniform = jax.random.uniform(key, (draws, len(counts)), jnp.float32)
-    return -jnp.log(uniform + 2.0**-24).astype(counts.dtype) * counts
+    return -jnp.log(uniform + 2.0**-24).astype(counts.dtype) * counts[None]
 
 
 def _gammas(key: Array, counts: Array, draws: int) -> Array:
     def general() -> Array:
-        shapes = jnp.where(counts > 0, counts, 1)
-        return jax.random.gamma(key, shapes, (draws, len(counts)), counts.dtype) * (counts > 0)
+        shapes = jnp.where(counts > 0, counts, 1)[None]
+        variables = jax.random.gamma(key, shapes, (draws, len(counts)), counts.dtype)
+        return jnp.where(counts[None] > 0, variables, 0)
 
     return lax.cond(
         any_in_batch((counts != 0) & (counts != 1)),

@@ -8,16 +8,17 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels.softmax import INF, finite_or_zero
+from gibbsjax.kernels.softmax import INF, finite_or_zero, log_of_mass
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.arrays import namespace, stop_gradient, while_loop
-from gibbsjax.kernels.support.shapes import PerRow, Predictions, Scalar
+from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Predictions, Scalar
 from gibbsjax.kernels.support.sharding import replicated_results
 from gibbsjax.kernels.support.transforms import any_in_batch
 from gibbsjax.learning import simplex
 from gibbsjax.learning.distances import safe_root, similarities_of
-from gibbsjax.learning.duplicates import find_duplicates, first_copies
+from gibbsjax.learning.duplicates import checked_where, find_duplicates, first_copies
 from gibbsjax.learning.implicit import differentiable
+from gibbsjax.learning.invalid import gated, nan_unless
 from gibbsjax.learning.linear_algebra import dot
 from gibbsjax.learning.objectives import Quadratic
 
@@ -32,7 +33,11 @@ MOST_GRADIENT_STEPS = 100
 
 
 def diversity_prior(
-    predictions: Predictions, scale: Scalar, *, row_weights: PerRow | None = None
+    predictions: Predictions,
+    scale: Scalar,
+    *,
+    row_weights: PerRow | None = None,
+    where: PerCandidate | None = None,
 ) -> Float[Array, " M"]:
     """Normalised prior logits under which candidates share mass as far as they are alike.
 
@@ -48,6 +53,8 @@ def diversity_prior(
         scale: The distance at which candidates start to count as different. A tenth of the best
             candidate's RMS error works well.
         row_weights: How many times each row counts, of shape (n,).
+        where: Booleans of shape (M,). A candidate that is false here is never read, and its logit
+            is -inf.
 
     Examples:
         >>> print(jnp.exp(diversity_prior([[0.0, 1e-4, 5.0]], scale=0.1)).round(2))
@@ -55,52 +62,76 @@ def diversity_prior(
     """
     dtype = inputs.float_type(predictions, scale)
     table = inputs.as_floats("predictions", predictions, dtype)
-    rows, _ = inputs.prediction_shape(table)
+    rows, count = inputs.prediction_shape(table)
+    present = checked_where(where, count)
+    if present is not None:
+        checks.NOT_ALL_ZERO.check("where", present)
     return _diversity_prior(
         table,
         inputs.rounding_residue(predictions, table),
-        find_duplicates(predictions, row_weights=row_weights),
+        find_duplicates(predictions, row_weights=row_weights, where=present),
         checks.checked_scalar("scale", scale, checks.POSITIVE, dtype),
         checks.checked_row_weights(row_weights, rows, dtype),
+        present,
     )
 
 
 @jax.jit
 @replicated_results
 def _diversity_prior(
-    table: Array, residue: Array | None, groups: Array, scale: Array, row_weights: Array | None
+    table: Array,
+    residue: Array | None,
+    groups: Array,
+    scale: Array,
+    row_weights: Array | None,
+    where: Array | None,
 ) -> Array:
-    count = len(groups)
+    rows, count = table.shape[:2]
+    table = table.reshape(rows, count, -1)
+    present = jnp.ones(count, bool) if where is None else where
+    shares, valid = checks.as_shares(
+        jnp.ones(rows, table.dtype) if row_weights is None else row_weights
+    )
+    read = (shares[:, None] != 0) & present[None]
+    table = jnp.where(read[..., None], table, 0)
+    valid &= checks.POSITIVE.holds(scale) & present.any() & ~jnp.isnan(table).any()
+    table, shares, scale = gated(valid, (table, shares, scale))
+
+    # Only candidates that have the same infinities can be alike.
+    fixed = lax.stop_gradient(table)
     first = jax.ops.segment_min(jnp.arange(count), groups, count)[groups]
-    fixed, counts = lax.stop_gradient((table, row_weights))
-    kin = lax.cond(
+    patterns = lax.cond(
         any_in_batch(jnp.isinf(fixed)),
-        lambda: first_copies(jnp.where(jnp.isinf(fixed), fixed, 0), counts),
+        lambda: first_copies(jnp.where(jnp.isinf(fixed), fixed, 0)),
         lambda: jnp.zeros_like(first),
     )
-    shares, _ = checks.row_shares(table, row_weights)
-    scale = checks.spoil(scale, checks.POSITIVE.holds(scale))
-    alike = similarities_of(_as_points(finite_or_zero(table), residue, shares, scale))
-    alike = jnp.where(kin[:, None] == kin[None], alike, 0)
-    masses = diverse_masses(alike, jnp.zeros_like(first), first == jnp.arange(count))
-    return jnp.log(masses[first] / jnp.bincount(first, length=count)[first].astype(table.dtype))
+    alike = similarities_of(_as_points(finite_or_zero(table), residue, shares, scale, present))
+    alike = jnp.where(patterns[:, None] == patterns[None], alike, 0)
+    masses = diverse_masses(alike, jnp.zeros_like(first), present & (first == jnp.arange(count)))
+    copies = jnp.bincount(first, length=count).astype(table.dtype)
+    return nan_unless(valid, log_of_mass((masses / jnp.maximum(copies, 1))[first]))
 
 
-def _as_points(table: Array, residue: Array | None, shares: Array, scale: Array) -> Array:
-    """Columns whose Euclidean distances are the RMS distances in table[n, M, ...], over `scale`."""
+def _as_points(
+    table: Array, residue: Array | None, shares: Array, scale: Array, present: Array
+) -> Array:
+    """Columns whose Euclidean distances are the RMS distances in table[n, M, K], over `scale`."""
+    _, count, outcomes = table.shape
 
     def flat(x: Array) -> Array:
-        return x.reshape(*x.shape[:2], -1).swapaxes(1, 2).reshape(-1, x.shape[1])
+        return x.reshape(table.shape).swapaxes(1, 2).reshape(-1, count)
 
-    points = flat(table)
-    outcomes = len(points) // len(shares)
-    roots = (safe_root(jnp.repeat(shares / outcomes, outcomes)) / scale)[:, None]
-    points = jnp.where(roots == 0, 0, points)
+    points, roots = (
+        flat(table),
+        (safe_root(jnp.repeat(shares / outcomes, outcomes)) / scale)[:, None],
+    )
     # The centre is the column nearest the mean, since one wild column can drag the mean away.
     fixed = lax.stop_gradient(points)
-    spreads = (((fixed - fixed.mean(1, keepdims=True)) * roots) ** 2).sum(0)
+    mean = fixed.sum(1, keepdims=True) / present.sum(dtype=fixed.dtype)
+    spreads = jnp.where(present, (((fixed - mean) * roots) ** 2).sum(0), INF)
     centre = lax.dynamic_slice_in_dim(fixed, spreads.argmin(), 1, axis=1)
-    return inputs.centred(points, centre, None if residue is None else flat(residue)) * roots
+    points = inputs.centred(points, centre, None if residue is None else flat(residue))
+    return jnp.where(present[None], points, 0) * roots
 
 
 def diverse_masses(alike: Any, families: Any, distinct: Any = None) -> Any:

@@ -31,6 +31,7 @@ class Minimum(NamedTuple):
     log_eta: Any
     boundary: Any
     """-1 if eta = 0 is as good as any, +1 if infinity is, and otherwise 0."""
+    loss: Any
     converged: Any
     """Whether the loss is finite there, and every refinement ended in time."""
 
@@ -96,7 +97,8 @@ def search(measure: Measure, grid: Any, curve: Any, offset: Any = 0.0) -> Minimu
     best, least, converged, *_ = while_loop(unfinished, refine_next, state)
     boundary = xp.where(curve[0] <= least + noise, -1, (curve[-1] <= least + noise).astype(int))
     log_eta = xp.where(boundary == 0, best, xp.where(boundary < 0, -INF, grid[-1]))
-    return Minimum(log_eta, boundary, converged)
+    least = xp.where(boundary == 0, least, xp.where(boundary < 0, curve[0], curve[-1]))
+    return Minimum(log_eta, boundary, least, converged)
 
 
 class _Bracket(NamedTuple):

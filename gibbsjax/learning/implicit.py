@@ -1,4 +1,4 @@
-"""Derivatives of the simplex solver's answer, from its optimality condition."""
+"""Derivatives of the solvers' answers, from their optimality conditions."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from gibbsjax.learning.eta_search import Minimum
+from gibbsjax.learning.linear_algebra import dot
 from gibbsjax.learning.objectives import RowMean, Smooth
 from gibbsjax.learning.simplex import on_the_simplex
 
@@ -67,3 +69,31 @@ def _envelope_rule(primals: Sequence, tangents: Sequence) -> tuple[Array, Array]
     (objective, weights, pull), (d_objective, d_weights, _) = primals, tangents
     loss, d_loss = jax.jvp(lambda objective: objective.value(weights), (objective,), (d_objective,))
     return loss, d_loss + (pull / jnp.where(weights == 0, 1, weights) * d_weights).sum()
+
+
+def differentiable_eta(loss: Callable[[Array], Array], found: Minimum) -> Array:
+    """The eta that was found, with its derivatives in all that `loss(log_eta)` closes over.
+
+    They are 0 on a boundary.
+    """
+
+    def condition(log_eta: Array) -> Array:
+        return jnp.where(found.boundary == 0, jax.grad(loss)(log_eta), log_eta)
+
+    # At eta = 0 any finite point will do, since it is not used.
+    point = jnp.where(found.boundary < 0, 0, found.log_eta)
+    point = lax.custom_root(
+        condition, point, lambda _, x: x, lambda linear, y: y / linear(jnp.ones_like(y))
+    )
+    return jnp.where(found.boundary < 0, 0, jnp.exp(point))
+
+
+def differentiable_minimum(loss: Callable[[Array], Array], point: Array) -> Array:
+    """The same for a vector at which the gradient of `loss` is 0. Its Hessian may be singular."""
+
+    def solve(linear: Callable, right: Array) -> Array:
+        return dot(
+            jnp.linalg.pinv(jax.jacfwd(linear)(jnp.zeros_like(right)), hermitian=True), right
+        )
+
+    return lax.custom_root(jax.grad(loss), point, lambda _, x: x, solve)

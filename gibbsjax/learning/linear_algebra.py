@@ -7,10 +7,10 @@ import numpy as np
 from jax import lax
 from jax.scipy.linalg import cho_solve
 
-from gibbsjax.kernels.support import rows
 from gibbsjax.kernels.support.arrays import namespace
-from gibbsjax.kernels.support.transforms import any_in_batch
-from gibbsjax.kernels.support.tuning import product
+from gibbsjax.kernels.support.blocks import sum_blocks
+from gibbsjax.kernels.support.products import product
+from gibbsjax.kernels.support.transforms import any_in_batch, differentiated_as
 
 Solve = Callable[[Any], Any]
 
@@ -20,6 +20,8 @@ HOST_BLOCK_CELLS = 2**16
 HOST_BLOCK_ROWS = 512
 # A triangle up to this size is inverted in one call. Halving a larger one skips its zeros.
 SMALL_TRIANGLE = 64
+# A product adds its terms in sequence. In float32, runs this long drift by under 1e-5.
+RUN_ROWS = 256
 
 
 def either(flag: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
@@ -39,19 +41,37 @@ def dot(a: Any, b: Any) -> Any:
 
 def sum_of_rows(weights: Any, table: Any) -> Any:
     """`weights @ table`. In float32, one long sum would drift as far as a solver's tolerance."""
-    if table.dtype == np.float64 or namespace(table) is np:
+    if namespace(table) is np or table.dtype == np.float64 or len(table) <= 4 * RUN_ROWS:
         return dot(weights, table)
-    return rows.weighted_sum(weights, table)
+    return _sum_in_runs(weights, table)
+
+
+@differentiated_as(dot)
+def _sum_in_runs(weights: Any, table: Any) -> Any:
+    def block(table: Any, weights: Any) -> Any:
+        end = len(table) // RUN_ROWS * RUN_ROWS
+        runs = (
+            weights[:end].reshape(-1, RUN_ROWS),
+            table[:end].reshape(-1, RUN_ROWS, table.shape[1]),
+        )
+        return product("ri,rim->rm", *runs).sum(0) + dot(weights[end:, 0], table[end:])
+
+    return sum_blocks(block, table, row_weights=weights)
 
 
 def gram(table: Any, row_scales: Any, column_scales: Any = None) -> Any:
     """X'X, where X is the table with its rows and columns scaled. X is never held whole."""
     if namespace(table, row_scales) is not np:
-        if column_scales is None:
-            return rows.gram(lambda x, scales: x * scales, table, row_weights=row_scales)
-        return rows.gram(
-            lambda x, a, b: x * b * a, table, column_scales[None], row_weights=row_scales
-        )
+
+        def scaled(table: Any, row_scales: Any) -> Any:
+            rows = (
+                table * row_scales
+                if column_scales is None
+                else table * column_scales[None] * row_scales
+            )
+            return product("ij,ik->jk", rows, rows)
+
+        return sum_blocks(scaled, table, row_weights=row_scales)
     size = max(HOST_BLOCK_ROWS, HOST_BLOCK_CELLS // table.shape[1])
     total = np.zeros((table.shape[1],) * 2, table.dtype)
     for start in range(0, len(table), size):

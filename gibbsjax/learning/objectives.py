@@ -153,6 +153,11 @@ class Parabolas(RowMean):
         return self.curvatures[rows] ** 0.5
 
 
+def pinball_loss(errors: Any, levels: Any) -> Any:
+    """The loss of quantiles at these levels, which are above their targets by `errors`."""
+    return namespace(errors).maximum(errors, 0) - levels * errors
+
+
 class Kinks(NamedTuple):
     """What the solver carries along for the pinball loss."""
 
@@ -184,20 +189,15 @@ class Pinball:
         return self
 
     def first_kinks(self, weights: Any) -> Kinks:
-        """With a width of about a third of the mean error."""
+        """With a width of a third of the mean error, or of the errors' unit if that is more."""
         xp, errors = namespace(self.table, weights), dot(self.table, weights)
-        width = (self.shares * abs(errors)).sum() / 3
-        width = xp.where(width == 0, 1, width)
+        width = xp.maximum((self.shares * abs(errors)).sum(), 1) / 3
         return Kinks(errors, (1 + errors / xp.hypot(errors, width)) / 2, width)
-
-    def losses(self, errors: Any) -> Any:
-        """Each row's loss."""
-        return namespace(errors).maximum(errors, 0) - self.levels * errors
 
     def lower_plane(self, weights: Any, kinks: Kinks) -> tuple[Any, Any, Any]:
         """The gradient of a plane that lies below f, how far below it is at `weights`, and f."""
         errors, slopes = dot(self.table, weights), kinks.rises - self.levels
-        losses = self.losses(errors)
+        losses = pinball_loss(errors, self.levels)
         height = (self.shares * (losses - slopes * errors)).sum()
         return sum_of_rows(self.shares * slopes, self.table), height, (self.shares * losses).sum()
 
@@ -226,6 +226,16 @@ class Pinball:
         """
         slopes = model.slopes + model.curvatures * dot(self.table, change)
         return Kinks(dot(self.table, weights), (slopes + self.levels).clip(0, 1), kinks.width)
+
+    def at_optimum(self, fixed: "Pinball", kinks: Kinks, weights: Any) -> tuple[Parabolas, Any]:
+        """A smooth function with the same optimum and derivatives, and how far f is above it there.
+
+        Its parabolas are steep on the rows that sit on a kink, and flat on the others. `fixed` is
+        this objective with its gradients stopped.
+        """
+        anchors, curvatures = dot(fixed.table, weights), fixed.rounded_off(kinks).curvatures
+        smooth = Parabolas(self.table, self.shares, anchors, kinks.rises - self.levels, curvatures)
+        return smooth, fixed.lower_plane(weights, kinks)[1]
 
 
 Objective = Smooth | Pinball

@@ -1,5 +1,6 @@
 """The Gibbs weights with the tightest PAC-Bayes bound."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -7,14 +8,21 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels.formulas import INF, finite_or_zero
 from gibbsjax.kernels.pac_bayes import bound, checked_bound, inverted_kl, valid_bound
+from gibbsjax.kernels.softmax import (
+    INF,
+    finite_or_zero,
+    gibbs_scores,
+    log_softmax,
+    log_sum_exp,
+    softmax,
+)
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.shapes import PerCandidate, Scalar
-from gibbsjax.kernels.tilt import normalise
-from gibbsjax.learning.eta_search import log_eta_grid
-from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
-from gibbsjax.learning.temperature import best_eta
+from gibbsjax.learning.eta_search import search
+from gibbsjax.learning.gibbs_family import GibbsFamily
+from gibbsjax.learning.implicit import differentiable_eta
+from gibbsjax.learning.invalid import gated, nan_unless
 
 
 class PacBayesFit(NamedTuple):
@@ -55,20 +63,25 @@ def fit_pac_bayes(
 
 @jax.jit
 def _fit(risks: Array, n: Array, delta: Array, logits: Array) -> PacBayesFit:
-    gaps = checks.spoil(summed_gaps(risks, None, n, logits), valid_bound(risks, n, delta, logits))
+    valid = valid_bound(risks, n, delta, logits) & checks.valid_logits(logits)
+    risks, n, delta, logits = gated(valid, (risks, n, delta, logits))
+    family = GibbsFamily.of(risks, None, n, logits)
     least = lax.stop_gradient(jnp.where(logits == -INF, INF, risks).min())
-    problem = finite_or_zero(gaps), normalise(logits), least, n, delta
-    grid = log_eta_grid(*lax.stop_gradient((gaps, logits)))
-    eta, *_ = best_eta(_gibbs_bound, problem, grid, 0.0)
-    log_weights = gibbs_log_weights(gaps, eta, logits)
-    return PacBayesFit(eta, log_weights, bound(risks, n, delta, logits, log_weights))
+    problem = family, least, n, delta
+
+    fixed, grid = partial(_gibbs_bound, lax.stop_gradient(problem)), family.log_eta_grid()
+    found = search(jax.value_and_grad(fixed), grid, jax.vmap(fixed)(grid))
+    eta = differentiable_eta(partial(_gibbs_bound, problem), found)
+    log_weights = family.log_weights(eta)
+    return nan_unless(
+        valid, PacBayesFit(eta, log_weights, bound(risks, n, delta, logits, log_weights))
+    )
 
 
-def _gibbs_bound(problem: tuple, eta: Array) -> Array:
+def _gibbs_bound(problem: tuple, log_eta: Array) -> Array:
     """The bound of Gibbs weights, whose KL is -eta * mean gap - log Z."""
-    gaps, log_prior, least, n, delta = problem
-    scores = log_prior - eta * gaps
-    top = lax.stop_gradient(scores.max())
-    masses = jnp.exp(scores - top)
-    gap = (masses * gaps).sum() / masses.sum()
-    return inverted_kl(least + gap / n, -eta * gap - top - jnp.log(masses.sum()), n, delta)
+    (gaps, logits), least, n, delta = problem
+    eta = jnp.exp(log_eta)
+    scores = gibbs_scores(gaps, eta, log_softmax(logits))
+    gap = (softmax(scores) * finite_or_zero(gaps)).sum()
+    return inverted_kl(least + gap / n, -eta * gap - log_sum_exp(scores)[0], n, delta)

@@ -1,5 +1,6 @@
 """One temperature and one prior, learned across several tasks."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,22 +11,26 @@ import optax
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from gibbsjax.kernels.formulas import INF
 from gibbsjax.kernels.risk import mixture_risk
+from gibbsjax.kernels.softmax import INF, log_softmax, softmax
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.shapes import BatchOfCandidates, PerCandidate, Scalar
-from gibbsjax.kernels.support.sharding import replicated_results, varying_like
-from gibbsjax.kernels.support.tuning import product
-from gibbsjax.kernels.tilt import normalise
-from gibbsjax.learning.eta_search import log_eta_grid
-from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
-from gibbsjax.learning.temperature import Objective, checked_fit
+from gibbsjax.kernels.support.sharding import replicated_results
+from gibbsjax.learning.descent import descend, descend_with
+from gibbsjax.learning.gibbs_family import GibbsFamily
+from gibbsjax.learning.held_out import (
+    Objective,
+    Problem,
+    checked_fit,
+    measure_through,
+    with_derivatives,
+)
+from gibbsjax.learning.implicit import differentiable_minimum
+from gibbsjax.learning.invalid import gated, nan_unless
+from gibbsjax.learning.mixture_table import MixtureTable
 
-# Steps without a new best objective or gradient, after which only rounding is left to chase.
-PATIENCE = 50
-
-# The descent aims for a gradient this many times below the tolerance, if rounding allows.
-MARGIN = 100
+# A candidate with less prior mass than this takes steps as if it had this much.
+LEAST_MASS = 1e-6
 
 
 class PriorFit(NamedTuple):
@@ -72,7 +77,8 @@ def fit_prior(
         risks: Mean losses, of shape (T, M). One task may be passed without the first axis,
             here and in `data`; only the penalty then separates eta from the prior.
         n: How many rows each risk is a mean of.
-        objective: Any differentiable mean loss `objective(task_data, log_weights=...)`.
+        objective: Any differentiable mean loss `objective(task_data, log_weights=...)`. It may
+            close over what is being differentiated.
         prior_logits: The given log prior, of shape (M,). Uniform by default.
         strength: How many rows' worth of pull the given prior has.
         optimizer: Any optax optimiser, of log eta and the logits. L-BFGS by default.
@@ -84,7 +90,8 @@ def fit_prior(
         >>> print(f"{jnp.exp(fit.prior_logits[0]):.2f}", fit.converged)
         0.78 True
     """
-    data, rounded, residue, count, logits = checked_fit(data, risks, n, objective, prior_logits)
+    problem = checked_fit(data, risks, n, objective, prior_logits)
+    data, rounded = problem.data, problem.risks
     if rounded.ndim > 2:
         raise ValueError(f"risks must have shape (T, M) or (M,), got {rounded.shape}")
     tasks, shapes = rounded.shape[:-1], [jnp.shape(leaf) for leaf in jax.tree.leaves(data)]
@@ -97,105 +104,117 @@ def fit_prior(
         raise ValueError(f"data must hold arrays of shape ({expected}rows, ...), got {shapes}")
     pull = checks.checked_scalar("strength", strength, checks.NON_NEGATIVE, rounded.dtype)
     most_steps = inputs.as_count("steps", steps)
-    problem = data, rounded, residue, count, logits, pull, most_steps
-    return _fit_prior(*problem, objective=objective, optimizer=optimizer)
+    return _fit_prior(problem, pull, most_steps, objective=objective, optimizer=optimizer)
+
+
+class _Parameters(NamedTuple):
+    """What a point of the search means. It is log eta, followed by the changes in the logits."""
+
+    family: GibbsFamily
+    penalty: Array
+    units: Array
+    """Those of the changes."""
+
+    def unpack(self, point: Array) -> tuple[Array, Array]:
+        """Eta and the normalised logits."""
+        return jnp.exp(point[0]), log_softmax(self.family.logits + self.units * point[1:])
+
+    def log_weights(self, point: Array) -> Array:
+        """Those of each task."""
+        eta, logits = self.unpack(point)
+        return self.family._replace(logits=logits).log_weights(eta)
+
+    def pull(self, point: Array) -> Array:
+        """The penalty times KL(given prior || learned prior)."""
+        given, learned = log_softmax(self.family.logits), self.unpack(point)[1]
+        log_ratios = jnp.where(given == -INF, 0, given) - jnp.where(given == -INF, 0, learned)
+        return self.penalty * (jnp.exp(given) * log_ratios).sum()
 
 
 @partial(jax.jit, static_argnames=("objective", "optimizer"))
 @replicated_results
 def _fit_prior(
-    data: Any,
-    risks: Array,
-    residue: Array | None,
-    n: Array,
-    logits: Array,
+    problem: Problem,
     strength: Array,
     steps: Array,
     *,
     objective: Objective,
     optimizer: optax.GradientTransformation | None,
 ) -> PriorFit:
-    gaps = summed_gaps(risks, residue, n, logits)
-    if gaps.ndim == 1:
-        data, gaps = jax.tree.map(lambda x: x[None], (data, gaps))
-    rows = len(gaps) * next(x.shape[1] for x in jax.tree.leaves(data) if x.ndim > 1)
-    penalty = checks.spoil(strength / rows, checks.NON_NEGATIVE.holds(strength))
-    problem = data, gaps, normalise(logits), penalty
+    if problem.risks.ndim == 1:
+        arrays = problem.data, problem.data_residue, problem.risks, problem.risk_residue
+        problem = Problem(
+            *jax.tree.map(lambda x: jnp.asarray(x)[None], arrays), problem.n, problem.logits
+        )
+    rows = next(math.prod(x.shape[:2]) for x in jax.tree.leaves(problem.data) if x.ndim > 1)
     fixed = lax.stop_gradient(problem)
-
     # In these units a split of the prior changes no inner product, and so no step of L-BFGS.
-    natural = lax.rsqrt(jnp.exp(fixed[2]).clip(1e-6))
-    units = natural if optimizer is None else jnp.ones_like(natural)
+    units = lax.rsqrt(softmax(fixed.logits).clip(LEAST_MASS))
+    units = units if optimizer is None else jnp.ones_like(units)
+    parameters = _Parameters(fixed.family(), lax.stop_gradient(strength) / rows, units)
 
-    def unpack(given: Array, point: Array) -> tuple[Array, Array]:
-        return jnp.exp(point[0]), normalise(given + units * point[1:])
+    grid = parameters.family.log_eta_grid()[1:]
+    curve, value_and_gradient, constant = _prepared(objective, fixed, grid)
 
-    def mean_loss(problem: tuple, point: Array) -> Array:
-        data, gaps, given, _ = problem
-        log_weights = gibbs_log_weights(gaps, *unpack(given, point))
-        return jax.vmap(lambda task, w: objective(task, log_weights=w))(data, log_weights).mean()
+    def measure(point: Array) -> tuple[Array, Array]:
+        loss = measure_through(value_and_gradient, parameters.log_weights, point)
+        return jax.tree.map(jnp.add, loss, jax.value_and_grad(parameters.pull)(point))
 
-    def penalised(problem: tuple, point: Array) -> Array:
-        *_, given, penalty = problem
-        absent = given == -INF
-        log_ratio = jnp.where(absent, 0, given) - jnp.where(absent, 0, unpack(given, point)[1])
-        return mean_loss(problem, point) + penalty * (jnp.exp(given) * log_ratio).sum()
+    start = jnp.append(
+        jnp.where(jnp.arange(len(grid)) == jnp.nanargmin(curve), grid, 0).sum(), 0 * units
+    )
+    tolerance = 1e-6 if units.dtype == jnp.float64 else 1e-3
+    if optimizer is None:
+        end = descend(measure, start, tolerance, steps)
+    else:
+        end = descend_with(optimizer, measure, start, tolerance, steps)
+    valid = fixed.is_valid() & checks.NON_NEGATIVE.holds(strength) & ~jnp.isnan(end.value)
 
-    starts = jnp.pad(log_eta_grid(*fixed[1:3])[1:, None], ((0, 0), (0, len(logits))))
-    curve = jax.vmap(partial(mean_loss, fixed))(starts)
-    start = starts[jnp.nanargmin(curve)]
-    tolerance = 1e-6 if start.dtype == jnp.float64 else 1e-3
-    descent = partial(_descend, optimizer, tolerance, steps)
-    point, value, steepness = descent(partial(penalised, fixed), start)
+    def differentiable(problem: Problem, strength: Array, units: Array, point: Array) -> tuple:
+        own = _Parameters(problem.family(), strength / rows, units)
 
-    def solve(linear: Callable, right: Array) -> Array:
-        # Adding a constant to the logits changes nothing, so the Hessian is singular.
-        inverse = jnp.linalg.pinv(jax.jacfwd(linear)(jnp.zeros_like(right)), hermitian=True)
-        return product("jk,k->j", inverse, right)
+        def loss(point: Array) -> Array:
+            return _mean_loss(objective, problem, own.log_weights(point))
 
-    point = lax.custom_root(jax.grad(partial(penalised, problem)), point, lambda _, x: x, solve)
-    point = checks.spoil(point, ~jnp.isnan(value))
-    converged = (steepness <= tolerance) & (abs(value) < INF)
-    return PriorFit(*unpack(problem[2], point), mean_loss(problem, point), converged)
+        point = differentiable_minimum(lambda x: loss(x) + own.pull(x), point)
+        return *own.unpack(point), loss(point)
+
+    known = *parameters.unpack(end.point), end.value - parameters.pull(end.point) + constant
+    arguments = *gated(valid, (problem, strength)), units, end.point
+    results = with_derivatives(objective, differentiable, known, *arguments)
+    converged = valid & (jnp.linalg.norm(end.gradient) <= tolerance) & (abs(end.value) < INF)
+    return PriorFit(*nan_unless(valid, results), converged)
 
 
-def _descend(
-    chosen: optax.GradientTransformation | None,
-    tolerance: float,
-    steps: Array,
-    loss: Callable,
-    start: Array,
-) -> tuple[Array, Array, Array]:
-    """The point reached, its loss and the length of its gradient."""
-    optimizer = optax.with_extra_args_support(chosen or optax.lbfgs())
+def _mean_loss(objective: Objective, problem: Problem, log_weights: Array) -> Array:
+    def task_loss(data: Any, log_weights: Array) -> Array:
+        return problem._replace(data=data).loss(objective, log_weights)
 
-    def step(carry: tuple) -> tuple:
-        point, value, gradient, state, records, stale, number = carry
-        update, state = optimizer.update(
-            gradient, state, point, value=value, grad=gradient, value_fn=loss
-        )
-        trial = point + update
-        if chosen is None:  # L-BFGS has measured that point, in its line search.
-            measured = trial, optax.tree.get(state, "value"), optax.tree.get(state, "grad")
-            # The search cannot steer by values that differ by rounding only.
-            blind = abs(measured[1] - value) <= jnp.finfo(value.dtype).eps * abs(value)
-        else:
-            measured, blind = (trial, *jax.value_and_grad(loss)(trial)), False
-        scores = jnp.stack([measured[1], jnp.linalg.norm(measured[2])])
-        sound = jnp.isfinite(scores).all()
-        kept = jax.tree.map(partial(jnp.where, sound), measured, (point, value, gradient))
-        stale = jnp.where((scores < records).any(), 0, stale + 1)
-        stale = jnp.where(~sound | (blind & (scores[1] <= tolerance)), PATIENCE, stale)
-        return *kept, state, jnp.minimum(scores, records), stale, number + 1
+    return jax.vmap(task_loss)(problem.data, log_weights).mean()
 
-    def unfinished(carry: tuple) -> Array:
-        _, _, gradient, _, _, stale, number = carry
-        return (
-            (jnp.linalg.norm(gradient) > tolerance / MARGIN) & (stale < PATIENCE) & (number < steps)
-        )
 
-    value, gradient = jax.value_and_grad(loss)(start)
-    records = jnp.stack([value, jnp.linalg.norm(gradient)])
-    carry = varying_like((start, value, gradient, optimizer.init(start), records, 0, 0), value)
-    point, value, gradient, *_ = lax.while_loop(unfinished, step, carry)
-    return point, value, jnp.linalg.norm(gradient)
+def _prepared(objective: Objective, problem: Problem, grid: Array) -> tuple[Array, Callable, Any]:
+    """The curve, the value and gradient in the log weights, and a constant that both omit."""
+    family = problem.family()
+    if objective is not mixture_risk:
+        loss = partial(_mean_loss, objective, problem)
+        curve = lax.map(lambda x: lax.stop_gradient(loss(family.at_log_eta(x))), grid)
+        return curve, jax.value_and_grad(loss), 0.0
+
+    def table_of(data: Array, residue: Array | None, risks: Array) -> MixtureTable:
+        task = Problem(data, residue, risks, None, jnp.ones_like(risks[0]), problem.logits)
+        return task.as_mixture_table().exponentiated()
+
+    def rough_loss(log_eta: Array) -> Array:
+        return jax.vmap(MixtureTable.rough_value)(tables, family.at_log_eta(log_eta)).mean()
+
+    def value_and_gradient(log_weights: Array) -> tuple[Array, Array]:
+        values, gradients = jax.vmap(MixtureTable.value_and_gradient)(tables, log_weights)
+        return values.mean(), gradients / len(values)
+
+    tables = jax.vmap(table_of)(problem.data, problem.data_residue, problem.risks)
+    return (
+        lax.map(rough_loss, grid),
+        value_and_gradient,
+        jax.vmap(MixtureTable.constant)(tables).mean(),
+    )

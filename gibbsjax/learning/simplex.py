@@ -14,7 +14,7 @@ import numpy as np
 from gibbsjax.kernels.softmax import INF
 from gibbsjax.kernels.support.arrays import namespace, while_loop
 from gibbsjax.learning.linear_algebra import Solve, sum_of_rows
-from gibbsjax.learning.objectives import Kinks, Objective, Pinball, Smooth
+from gibbsjax.learning.objectives import Kinks, Objective, Pinball, Smooth, SquaredError
 
 MOST_ITERATIONS = 100
 # Until then, steps are bold and the Hessian may be rough. Most problems are solved sooner.
@@ -117,6 +117,23 @@ def minimise(
     return _choose(rounded.gap <= xp.maximum(best.gap, tolerance / 10), rounded, best)
 
 
+def polished(objective: SquaredError, solution: Solution, pull: Any, allowed: Any) -> Solution:
+    """The condensed form's solution, corrected by one step on the table itself.
+
+    If forecasters share a large bias, the condensed form loses digits, and even rounding the
+    weights tilts the gradient by more than float32's tolerance. So the new gradient is found from
+    the step, before the weights are rounded.
+    """
+    xp, weights = namespace(solution.weights), solution.weights
+    gradient, gap = certify(objective, weights, None, pull, allowed)
+    before = solution._replace(gradient=gradient, gap=gap)
+    newton = _Newton(objective.condensed(), pull, weights > 0, 1.0, None)
+    weights, slack, change = newton.step(before, 0)
+    gradient = xp.where(allowed, gradient + objective.gradient(change), 0)
+    after = Solution(weights, slack, None, gradient, duality_gap(weights, gradient, pull, allowed))
+    return _choose(after.gap < before.gap, after, before)
+
+
 def certify(
     objective: Objective, weights: Any, kinks: Any, pull: Any, allowed: Any
 ) -> tuple[Any, Any]:
@@ -167,7 +184,7 @@ class _Newton(NamedTuple):
     early: Any
 
     def step(self, point: Solution, least_barrier: Any) -> tuple[Any, Any, Any]:
-        """The next weights and slack, and the change in the weights, by Mehrotra's predictor and corrector."""
+        """The next weights and slack, and the change in the weights, by Mehrotra's method."""
         objective, pull, allowed, damping, early = self
         weights, slack, _, gradient, _ = point
         xp, products = namespace(weights), weights * slack

@@ -1,45 +1,22 @@
 """Stacking: the weights whose combination has the least loss, with a certificate."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Bool, Float, Int
+from jax.core import Tracer
+from jax.typing import ArrayLike
+from jaxtyping import Shaped
 
-from gibbsjax.kernels.formulas import INF, finite_or_zero, log_of_mass
-from gibbsjax.kernels.groups import log_sums
 from gibbsjax.kernels.support import checks, inputs
+from gibbsjax.kernels.support.blocks import is_large
 from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar, Table
 from gibbsjax.kernels.support.sharding import replicated_results
-from gibbsjax.kernels.support.transforms import any_in_batch
-from gibbsjax.kernels.tilt import normalise
-from gibbsjax.learning import simplex
-from gibbsjax.learning.duplicates import first_copies
-from gibbsjax.learning.implicit import differentiable, loss_at_optimum
-from gibbsjax.learning.objectives import LogLoss, RowMean, SquaredError
-
-
-class Stack(NamedTuple):
-    """Stacking weights, and the evidence that they are the best.
-
-    Examples:
-        >>> fit = stack(jnp.log(jnp.array([[0.8, 0.2], [0.0, 0.0], [0.2, 0.8]])))
-        >>> print(fit.loss, fit.converged, fit.bad_row)
-        inf False 1
-    """
-
-    weights: Float[Array, " M"]
-    log_weights: Float[Array, " M"]
-    loss: Float[Array, ""]
-    """The combination's mean loss, without the penalty."""
-    gap: Float[Array, ""]
-    """An upper bound on how far the objective is above its minimum."""
-    converged: Bool[Array, ""]
-    """Whether the gap is at most 1e-8 in float64, or 1e-4 in float32."""
-    bad_row: Int[Array, ""]
-    """The first row that holds a NaN or that no candidate can produce, or -1."""
+from gibbsjax.learning import stacking_problems as problems
+from gibbsjax.learning.stacking_problems import Options, Stack
 
 
 def stack(
@@ -58,6 +35,8 @@ def stack(
     Derivatives come from the optimality condition. Those of the weights exist only if
     `strength` is positive or the optimum is unique.
 
+    Called directly on a table of up to two million cells on a CPU, it compiles nothing.
+
     Args:
         log_densities: Out-of-sample log densities, of shape (n, M).
         row_weights: How many times each row counts, of shape (n,).
@@ -74,7 +53,12 @@ def stack(
     table = inputs.as_floats("log_densities", log_densities, dtype)
     shape = inputs.table_shape("log_densities", table)
     residue = inputs.rounding_residue(log_densities, table)
-    return _stack(table, residue, *_checked(shape, dtype, row_weights, prior_logits, strength))
+    return _solved(
+        problems.of_log_densities,
+        table,
+        residue,
+        _checked(shape, dtype, row_weights, prior_logits, strength),
+    )
 
 
 def stack_squared(
@@ -100,122 +84,95 @@ def stack_squared(
         [0.75 0.25]
     """
     dtype = inputs.float_type(predictions, targets, prior_logits)
-    table, truth = inputs.as_array("predictions", predictions), inputs.as_array("targets", targets)
+    table = inputs.as_array("predictions", predictions)
     shape = inputs.table_shape("predictions", table)
-    inputs.check_shape("targets", truth, shape[:1], meaning="one for each row")
-    if isinstance(table, np.ndarray) and isinstance(truth, np.ndarray):
-        with np.errstate(invalid="ignore"):  # Before rounding, which would lose small errors.
-            errors = inputs.as_floats("predictions", table - truth.astype(float)[:, None], dtype)
-    else:
-        errors = jnp.subtract(
-            *(inputs.as_floats("predictions", x, dtype) for x in (table, truth[:, None]))
-        )
-    return _stack_squared(errors, *_checked(shape, dtype, row_weights, prior_logits, strength))
+    errors = _errors(table, targets, dtype)
+    return _solved(
+        problems.of_errors, errors, _checked(shape, dtype, row_weights, prior_logits, strength)
+    )
+
+
+def stack_quantiles(
+    quantiles: Shaped[ArrayLike, "n M K"] | Sequence[Any],
+    targets: PerRow,
+    levels: Shaped[ArrayLike, " K"] | Sequence[Any],
+    *,
+    row_weights: PerRow | None = None,
+    prior_logits: PerCandidate | None = None,
+    strength: Scalar = 0.0,
+) -> Stack:
+    """The weights that minimise the mean pinball loss of the weighted mean of the quantiles.
+
+    The mean is over rows and levels, and twice it is the weighted interval score. Level 0.5 alone
+    is stacking under absolute loss. It is otherwise `stack`. The gap and the penalty are in units
+    of the best candidate's loss. If that is 0, a thousandth of the largest takes its place. A
+    candidate with an infinite quantile gets no weight.
+
+    Args:
+        quantiles: Out-of-sample quantiles, of shape (n, M, K).
+        targets: Of shape (n,).
+        levels: The quantiles' levels, from 0 to 1, of shape (K,).
+
+    Examples:
+        >>> too_low, too_high = [-2.0, -1.0, 0.0], [2.0, 3.0, 4.0]
+        >>> fit = stack_quantiles([[too_low, too_high]] * 3, [-1.0, 0.0, 1.0], [0.1, 0.5, 0.9])
+        >>> print(fit.weights.round(3), f"{fit.loss:.3f}")
+        [0.75 0.25] 0.178
+    """
+    dtype = inputs.float_type(quantiles, targets, prior_logits)
+    table = inputs.as_array("quantiles", quantiles)
+    if table.ndim != 3 or not table.size:
+        raise ValueError(f"quantiles must have shape (n, M, K), each 1 or more, got {table.shape}")
+    fractions = inputs.as_floats("levels", levels, dtype)
+    inputs.check_shape("levels", fractions, table.shape[2:], meaning="one for each quantile")
+    problems.LEVEL.check("levels", fractions)
+    options = _checked(table.shape, dtype, row_weights, prior_logits, strength)
+    return _solved(problems.of_quantile_errors, _errors(table, targets, dtype), fractions, options)
+
+
+def _errors(predictions: Any, targets: Any, dtype: np.dtype) -> Any:
+    """predictions[n, ...] less targets[n]. Host arrays are subtracted before they are rounded."""
+    targets = inputs.as_array("targets", targets)
+    inputs.check_shape("targets", targets, predictions.shape[:1], meaning="one for each row")
+    if _suits_numpy(predictions, targets):
+        predictions, targets = np.asarray(predictions), np.asarray(targets)
+    targets = targets.reshape(-1, *[1] * (predictions.ndim - 1))
+    if isinstance(predictions, np.ndarray) and isinstance(targets, np.ndarray):
+        with np.errstate(invalid="ignore"):
+            return inputs.as_floats("predictions", predictions - targets.astype(float), dtype)
+    return jnp.subtract(predictions.astype(dtype), targets.astype(dtype))
 
 
 def _checked(
     shape: tuple[int, ...], dtype: np.dtype, row_weights: Any, prior_logits: Any, strength: Any
-) -> tuple[Any, Any, Any]:
-    return (
+) -> Options:
+    return Options(
         checks.checked_row_weights(row_weights, shape[0], dtype),
         checks.checked_single_prior(prior_logits, shape[1], dtype),
         checks.checked_scalar("strength", strength, checks.NON_NEGATIVE, dtype),
     )
 
 
-def _first(flags: Array) -> Array:
-    return jnp.where(flags.any(), flags.argmax(), -1)
+def _suits_numpy(*arrays: Any) -> bool:
+    """Whether these are small, not traced, and already in the host's memory."""
+    return not is_large(arrays[0].size) and all(
+        isinstance(x, np.ndarray)
+        or (not isinstance(x, Tracer) and [device.platform for device in x.devices()] == ["cpu"])
+        for x in arrays
+    )
 
 
-@jax.jit
+def _solved(solve: Callable, table: Any, *arguments: Any) -> Stack:
+    """On a small table, NumPy is done long before the same code could be compiled."""
+    if not _suits_numpy(table, *jax.tree.leaves(arguments)):
+        return _compiled(table, *arguments, solve=solve)
+    with np.errstate(all="ignore"):
+        fit = solve(*jax.tree.map(lambda x: np.asarray(x, float), (table, *arguments)))
+        floats = (np.asarray(x, table.dtype) for x in fit[:4])
+        return jax.device_put(Stack(*floats, np.asarray(fit.converged), np.asarray(fit.bad_row)))
+
+
+@partial(jax.jit, static_argnames="solve")
 @replicated_results
-def _stack(
-    table: Array, residue: Array | None, row_weights: Array | None, logits: Array, strength: Array
-) -> Stack:
-    shares, n = checks.row_shares(table, row_weights)
-    table = jnp.where(logits == -INF, -INF, jnp.where(shares[:, None] == 0, 0, table))
-    shift = lax.stop_gradient(table.max(1))
-    impossible = shift == -INF
-    shift = jnp.where(impossible, 0, shift)
-    residue = None if residue is None else jnp.where(shares[:, None] == 0, 0, residue)
-    densities = jnp.exp(inputs.centred(table, shift[:, None], residue))
-    # A row of ones has the same loss whatever the weights.
-    densities = jnp.where(impossible[:, None] & (densities == 0), 1, densities)
-
-    objective = LogLoss(densities, shares)
-    fit = _solve(objective, (logits != -INF).astype(table.dtype), logits, strength / n)
-    infinite = jnp.where(impossible.any(), INF, 0)
-    return fit._replace(
-        loss=fit.loss - (shares * shift).sum() + infinite,
-        gap=fit.gap + infinite,
-        converged=fit.converged & ~impossible.any(),
-        bad_row=_first(impossible | jnp.isnan(densities.sum(1))),
-    )
-
-
-@jax.jit
-@replicated_results
-def _stack_squared(
-    errors: Array, row_weights: Array | None, logits: Array, strength: Array
-) -> Stack:
-    shares, n = checks.row_shares(errors, row_weights)
-    errors = jnp.where((logits == -INF) | (shares[:, None] == 0), 0, errors)
-    fixed = lax.stop_gradient(errors)
-    sizes = abs(fixed).max(0)
-    # On JAX 0.10 a long maximum passes over NaN, so `sizes` cannot tell of one.
-    bad_row, has_nan = lax.cond(
-        any_in_batch(~jnp.isfinite(fixed.sum())),
-        lambda: _faults(fixed, logits),
-        lambda: (jnp.full_like(sizes, -1, int, ()), jnp.zeros_like(sizes, bool)),
-    )
-    logits = jnp.where((sizes == INF) & ~has_nan, -INF, logits)
-    errors, sizes = (jnp.where(logits == -INF, 0, x) for x in (errors, sizes))
-
-    # Scaled before squaring, so that no choice of units overflows.
-    size = jnp.where(logits == -INF, INF, sizes).min()
-    size = jnp.where(size > 0, size, jnp.where(sizes.max() > 0, sizes.max(), 1))
-    risks = (shares[:, None] * (errors / size) ** 2).sum(0)
-    best = jnp.where(logits == -INF, INF, risks).min()
-    best = jnp.where(best > 0, best, jnp.where(risks.max() > 0, 1e-6 * risks.max(), 1))
-    unit = size * jnp.sqrt(2 * best)
-
-    start = jnp.where(logits == -INF, 0, lax.rsqrt(jnp.maximum(risks / best, 1)))
-    fit = _solve(SquaredError(errors / unit, shares), start, logits, strength / n)
-    return fit._replace(loss=fit.loss * unit**2, bad_row=bad_row)
-
-
-def _faults(errors: Array, logits: Array) -> tuple[Array, Array]:
-    """The first bad row, and which columns hold a NaN."""
-    hopeless = (jnp.isinf(errors) | (logits == -INF)).all(1)
-    return _first(jnp.isnan(errors).any(1) | hopeless), jnp.isnan(errors).any(0)
-
-
-def _solve(objective: RowMean, start: Array, logits: Array, penalty: Array) -> Stack:
-    valid = checks.valid_logits(logits) & checks.NON_NEGATIVE.holds(penalty)
-    pull = penalty * jnp.exp(normalise(logits))
-    fixed, start, fixed_logits, fixed_pull = lax.stop_gradient((objective, start, logits, pull))
-
-    # The first of each set of copies stands for them all, and then shares out what it gets.
-    columns = len(logits)
-    first = first_copies(fixed.table)
-    relative = fixed_logits - fixed_logits.max()
-    log_totals = log_sums(relative, first, columns)
-    portions = jnp.exp(relative - finite_or_zero(log_totals)[first])
-    start = jax.ops.segment_sum(start * portions, first, columns)
-    merged = simplex.minimise(
-        fixed.condensed(), start / start.sum(), jax.ops.segment_sum(fixed_pull, first, columns)
-    ).weights
-    solution = merged[first] * portions
-
-    gap = simplex.duality_gap(solution, fixed.gradient(solution), fixed_pull, logits != -INF)
-    gap = checks.spoil(gap, valid)
-    weights = differentiable(solution, objective, pull)
-    weights = checks.spoil(weights, ~jnp.isnan(gap))
-    return Stack(
-        weights=weights,
-        log_weights=log_of_mass(weights),
-        loss=loss_at_optimum(objective, weights, pull),
-        gap=gap,
-        converged=gap <= simplex.default_tolerance(objective, weights),
-        bad_row=jnp.array(-1),
-    )
+def _compiled(*arguments: Any, solve: Callable) -> Stack:
+    return solve(*arguments)

@@ -7,15 +7,23 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
-from gibbsjax.kernels.risk import mixture_risk
+from gibbsjax.kernels.risk import checked_mean, mixture_risk
 from gibbsjax.kernels.support import checks, inputs
-from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar
-from gibbsjax.learning.eta_search import log_eta_grid, search
-from gibbsjax.learning.gaps import gibbs_log_weights, summed_gaps
-
-Objective = Callable[..., Array]
+from gibbsjax.kernels.support.blocks import is_large
+from gibbsjax.kernels.support.shapes import BatchOfCandidates, PerCandidate, PerProblem
+from gibbsjax.learning.eta_search import Minimum, search
+from gibbsjax.learning.held_out import (
+    Objective,
+    Problem,
+    checked_fit,
+    measure_through,
+    with_derivatives,
+)
+from gibbsjax.learning.implicit import differentiable_eta
+from gibbsjax.learning.invalid import gated, nan_unless
+from gibbsjax.learning.mixture_table import centred_rows, row_shares
 
 
 class EtaFit(NamedTuple):
@@ -28,7 +36,7 @@ class EtaFit(NamedTuple):
     """
 
     eta: Float[Array, ""]
-    log_weights: Float[Array, " M"]
+    log_weights: Float[Array, "*batch M"]
     """The Gibbs log weights at that eta."""
     loss: Float[Array, ""]
     """The objective there."""
@@ -38,16 +46,18 @@ class EtaFit(NamedTuple):
     """The etas tried first. They start at 0, and end where the weights have stopped changing."""
     curve: Float[Array, " points"]
     """The objective at each."""
+    converged: Bool[Array, ""]
+    """Whether the search closed in on a minimum at which the objective is finite."""
 
 
 def fit_eta(
     data: Any,
-    risks: PerCandidate,
+    risks: BatchOfCandidates,
     *,
-    n: Scalar,
+    n: PerProblem,
     objective: Objective = mixture_risk,
     prior_logits: PerCandidate | None = None,
-    row_weights: PerRow | None = None,
+    row_weights: PerProblem | None = None,
 ) -> EtaFit:
     """The eta that minimises `objective(data, log_weights=gibbs(risks, eta, ...).log_weights)`.
 
@@ -56,11 +66,15 @@ def fit_eta(
     boundary, `eta` is that end of the grid and has derivative 0. Elsewhere its derivatives come
     from the optimality condition. A NaN in the data makes the result NaN.
 
+    Risks with leading axes give each row its own weights, and then no rows need to be held out.
+    With n=1, pass the summed losses less the row's own, or the running sum before each row.
+
     Args:
         data: Held-out rows, as any pytree. By default, log densities of shape (rows, M).
-        risks: Mean losses, of shape (M,).
-        n: How many rows the risks are a mean of.
-        objective: Any differentiable mean loss. Each new function object compiles again.
+        risks: Mean losses, of shape (..., M).
+        n: How many rows the risks are a mean of, of shape (...).
+        objective: Any differentiable mean loss. It may close over what is being
+            differentiated. Each new function object compiles again.
         prior_logits: The log prior, of shape (M,). Uniform by default.
         row_weights: Passed on to the objective, if given.
 
@@ -70,76 +84,56 @@ def fit_eta(
         >>> print(f"{fit.eta:.3f}", jnp.exp(fit.log_weights), fit.boundary)
         1.253 [0.7778 0.2222] 0
     """
-    data, rounded, residue, count, logits = checked_fit(data, risks, n, objective, prior_logits)
-    inputs.check_shape("risks", rounded, rounded.shape[-1:], meaning="one problem's")
+    problem = checked_fit(data, risks, n, objective, prior_logits)
     if row_weights is not None:
-        rows = len(inputs.as_array("row_weights", row_weights).ravel())
-        row_weights = checks.checked_row_weights(row_weights, rows, rounded.dtype)
-    return _fit_eta(objective, data, rounded, residue, count, logits, row_weights)
-
-
-def checked_fit(data: Any, risks: Any, n: Any, objective: Any, prior_logits: Any) -> tuple:
-    """The data, the risks with what rounding took from them, n and the prior's logits."""
-    if not callable(objective):
-        raise TypeError(
-            f"objective must be a function of (data, log_weights=...), got {objective!r}"
-        )
-    if objective is mixture_risk:
-        data = inputs.as_array("data", data)
-    dtype = inputs.float_type(risks, prior_logits, *jax.tree.leaves(data))
-    rounded = inputs.as_floats("risks", risks, dtype)
-    logits = checks.checked_single_prior(prior_logits, inputs.candidates("risks", rounded), dtype)
-    checks.RISK.check("risks", rounded, logits)
-    count = checks.checked_scalar("n", n, checks.POSITIVE, dtype)
-    return data, rounded, inputs.rounding_residue(risks, rounded), count, logits
+        row_weights = inputs.as_floats("row_weights", row_weights, problem.risks.dtype)
+        checks.check_row_weights(row_weights)
+    return _fit_eta(objective, problem._replace(row_weights=row_weights))
 
 
 @partial(jax.jit, static_argnums=0)
-def _fit_eta(
-    objective: Objective,
-    data: Any,
-    risks: Array,
-    residue: Array | None,
-    n: Array,
-    logits: Array,
-    row_weights: Array | None,
-) -> EtaFit:
-    def loss(problem: tuple, eta: Array) -> Array:
-        data, options, gaps, logits = problem
-        value = objective(data, log_weights=gibbs_log_weights(gaps, eta, logits), **options)
-        inputs.check_shape("the objective's result", jnp.asarray(value), (), meaning="a mean loss")
-        return value
+def _fit_eta(objective: Objective, problem: Problem) -> EtaFit:
+    fixed = lax.stop_gradient(problem)
+    family = fixed.family()
+    grid = family.log_eta_grid()
+    curve, value_and_gradient, constant = _prepared(objective, fixed, grid)
+    measure = partial(measure_through, value_and_gradient, family.at_log_eta)
+    # A mixture's loss has an absolute rounding error too.
+    found = search(measure, grid, curve, offset=float(objective is mixture_risk))
+    valid = fixed.is_valid() & ~jnp.isnan(curve).all()
 
-    gaps = summed_gaps(risks, residue, n, logits)
-    problem = data, {} if row_weights is None else {"row_weights": row_weights}, gaps, logits
-    log_grid = log_eta_grid(*lax.stop_gradient((gaps, logits)))
-    offset = float(objective is mixture_risk)  # It has an absolute rounding error too.
-    eta, boundary, curve = best_eta(loss, problem, log_grid, offset)
-    log_weights = gibbs_log_weights(gaps, eta, logits)
-    return EtaFit(eta, log_weights, loss(problem, eta), boundary, jnp.exp(log_grid), curve)
+    def differentiable(problem: Problem, found: Minimum) -> tuple[Array, Array]:
+        family = problem.family()
+        eta = differentiable_eta(lambda x: problem.loss(objective, family.at_log_eta(x)), found)
+        return eta, problem.loss(objective, family.log_weights(eta))
+
+    problem, known = gated(valid, problem), (jnp.exp(found.log_eta), found.loss + constant)
+    eta, loss = with_derivatives(objective, differentiable, known, problem, found)
+    log_weights = problem.family().log_weights(eta)
+    eta, log_weights, loss, curve = nan_unless(valid, (eta, log_weights, loss, curve + constant))
+    converged = found.converged & valid
+    return EtaFit(eta, log_weights, loss, found.boundary, jnp.exp(grid), curve, converged)
 
 
-def best_eta(
-    loss: Callable[[Any, Array], Array], problem: Any, grid: Array, offset: float
-) -> tuple[Array, Array, Array]:
-    """The eta with the least `loss(problem, eta)`, its boundary, and the curve over `grid`.
-
-    Its derivatives in `problem` come from the optimality condition, and are 0 on a boundary.
-    """
-
-    def in_logs(problem: Any, log_eta: Array) -> Array:
-        return loss(problem, jnp.exp(log_eta))
-
-    fixed = partial(in_logs, lax.stop_gradient(problem))
-    curve = jax.vmap(fixed)(grid)
-    log_eta, boundary, _ = search(jax.value_and_grad(fixed), grid, curve, offset)
-
-    def condition(point: Array) -> Array:
-        return jnp.where(boundary == 0, jax.grad(partial(in_logs, problem))(point), point)
-
-    log_eta = jnp.where(boundary < 0, grid[1], log_eta)
-    log_eta = lax.custom_root(
-        condition, log_eta, lambda _, x: x, lambda linear, y: y / linear(jnp.ones_like(y))
-    )
-    eta = checks.spoil(jnp.where(boundary < 0, 0, jnp.exp(log_eta)), ~jnp.isnan(curve).all())
-    return eta, boundary, curve
+def _prepared(objective: Objective, problem: Problem, grid: Array) -> tuple[Array, Callable, Any]:
+    """The curve, the value and gradient in the log weights, and a constant that both omit."""
+    family, constant = problem.family(), 0.0
+    if objective is mixture_risk and family.gaps.ndim == 1:
+        table = problem.as_mixture_table()
+        # A few passes over a large table cost less than storing a second one.
+        table = table if is_large(table.table.size) else table.exponentiated()
+        curve = table.curve(jax.vmap(family.at_log_eta)(grid))
+        return curve, table.value_and_gradient, table.constant()
+    if objective is mixture_risk:
+        table, gaps, row_weights = checked_mean(problem.data, family.gaps, problem.row_weights)
+        rows = jnp.broadcast_shapes(table.shape[:-1], gaps.shape[:-1])
+        table, shares = inputs.same_rank(
+            table, row_shares(row_weights, rows, table.dtype)[..., None]
+        )
+        residue = jax.tree.map(lambda x: x.reshape(table.shape), problem.data_residue)
+        table, constant = centred_rows(table, residue, problem.possible(), shares)
+        problem = problem._replace(data=table)
+    loss = partial(problem.loss, objective)
+    # One point at a time, so that memory does not grow with their number.
+    curve = lax.map(lambda x: lax.stop_gradient(loss(family.at_log_eta(x))), grid)
+    return curve, jax.value_and_grad(loss), constant

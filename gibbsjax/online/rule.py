@@ -138,17 +138,17 @@ def checked_awake(awake: Any, shape: tuple[int, ...]) -> Any:
     """Booleans of this shape, or None if none were given."""
     if awake is None:
         return None
-    flags = inputs.as_array("awake", awake)
+    flags = inputs.as_mask("awake", awake)
     inputs.check_shape("awake", flags, shape, meaning="one for each loss")
-    if flags.dtype != bool:
-        raise TypeError(f"awake must hold booleans, but has type {flags.dtype}")
     return flags
 
 
 def check_losses(rule: Rule, losses: Any, awake: Any, logits: Any) -> None:
     """Refuse infinite losses, if the rule cannot take them and they are not traced."""
     if rule.needs_finite_losses:
-        _FINITE.check("losses", losses, readable(logits, awake))
+        _FINITE.check(
+            "losses", losses, readable(logits.reshape(*[1] * (losses.ndim - 1), -1), awake)
+        )
 
 
 def guarded(rule: Rule, state: State) -> tuple[Array, Rule, State]:

@@ -1,6 +1,7 @@
 """`find_duplicates` and `diversity_prior`, against NumPy and SciPy."""
 
 import json
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -40,8 +41,16 @@ def crowd(seed, dtype="float64"):
     return table.astype(dtype)
 
 
-@pytest.mark.parametrize("kind", ["float32", "float64", "int8", "int64", "bool"])
-@pytest.mark.parametrize("shape", [(3, 40), (2, 40, 2)])
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    [
+        ("float32", (3, 40)),
+        ("float64", (2, 40, 2)),
+        ("int8", (7, 600)),
+        ("int64", (3, 40)),
+        ("bool", (2, 40, 2)),
+    ],
+)
 def test_groups_are_numbered_by_first_appearance(kind, shape):
     table = np.random.default_rng(0).integers(2, size=shape).astype(kind)
     assert gj.find_duplicates(table).tolist() == groups_of(table)
@@ -61,15 +70,48 @@ def test_equal_risks_are_no_evidence_and_rows_of_weight_0_are_not_read():
     assert by_fold(np.array([[1, 3, 0], [1, 1, 1.0]])).tolist() == [[0, 1, 0], [0, 1, 2]]
 
 
-def test_columns_that_share_a_hash_are_still_told_apart(monkeypatch):
+@pytest.mark.parametrize("paired", [0, 512])
+def test_columns_that_share_a_hash_are_still_told_apart(paired, monkeypatch):
+    monkeypatch.setattr(duplicates, "PAIRED_COLUMNS", paired)
     monkeypatch.setattr(duplicates, "_scrambled", lambda bits, place: bits * 0)
     table = jnp.array([[1.0, 2, 3, 2, 3, 1, 1]])
-    first = duplicates.first_copies(table, families=jnp.array([0, 0, 0, 0, 0, 0, 1]))
+    first = jax.jit(lambda x: duplicates.first_copies(x, where=jnp.arange(7) < 6))(table)
     assert first.tolist() == [0, 1, 2, 1, 2, 0, 6]
+    assert duplicates.first_copies(np.array([[1.0, 2, 1, 2], [2, 1, 2, 1]])).tolist() == [
+        0,
+        1,
+        0,
+        1,
+    ]
+
+
+def test_experiments_with_different_numbers_of_candidates_batch():
+    masks = np.array(
+        [np.arange(10) < 4, np.arange(10) % 3 > 0, np.arange(10) >= 0, np.arange(10) < 0]
+    )
+    tables = np.where(masks[:, None], crowd(0, "float32"), np.nan)
+
+    @partial(jax.grad, has_aux=True)
+    def experiment(table, where):
+        logits = gj.diversity_prior(table, 0.5, where=where)
+        return jnp.exp(logits[1]), (gj.find_duplicates(table, where=where), logits)
+
+    slopes, (groups, logits) = jax.device_get(jax.jit(jax.vmap(experiment))(tables, masks))
+    for mask, slope, own, prior in zip(masks[:3], slopes, groups, np.exp(logits), strict=False):
+        want = groups_of(crowd(0)[:, mask])
+        assert own[mask].tolist() == want
+        assert own[~mask].tolist() == [max(want) + 1 + i for i in range((~mask).sum())]
+        assert_allclose(prior[mask], reference_prior(crowd(0)[:, mask], 0.5), atol=2e-3)
+        assert not prior[~mask].any()
+        assert np.isfinite(slope).all()
+        assert slope.any()
+        assert not slope[:, ~mask].any()
+    assert np.isnan(logits[3]).all()
+    assert not slopes[3].any()
 
 
 def test_a_difference_in_the_last_row_of_a_long_table():
-    table = np.zeros((70_001, 9), "float32")
+    table = np.zeros((250_001, 9), "float32")
     table[-1, 3:5] = 1
     assert gj.find_duplicates(table).tolist() == groups_of(table)
 
@@ -94,7 +136,7 @@ def test_order_units_offsets_and_wild_columns_change_nothing(dtype):
     assert_allclose(np.exp(gj.diversity_prior(table, 0.5)), reference_prior(table, 0.5), atol=2e-3)
 
 
-def test_near_copies_gain_mass_without_a_cliff(dtype):
+def test_near_copies_gain_mass_without_a_cliff():
     rng = np.random.default_rng(0)
     table, noise = rng.normal(size=(30, 5)), rng.normal(size=(30, 5))
     masses = [
@@ -134,7 +176,9 @@ def test_many_candidates_get_the_right_mass_by_cluster(monkeypatch):
 def test_gradients_match_finite_differences():
     table, direction = crowd(2)[:, :8], crowd(3)[:, :8]
     with jax.enable_x64():
-        slopes = jax.grad(lambda x, scale: gj.diversity_prior(x, scale)[0], (0, 1))(table, 0.3)
+        slopes = jax.jit(jax.grad(lambda x, scale: gj.diversity_prior(x, scale)[0], (0, 1)))(
+            table, 0.3
+        )
         got = (slopes[0] * direction).sum() + slopes[1]
     up, down = (reference_prior(table + h * direction, 0.3 + h)[0] for h in (1e-6, -1e-6))
     assert_allclose(got, np.log(up / down) / 2e-6, rtol=1e-5)

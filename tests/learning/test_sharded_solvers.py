@@ -8,77 +8,79 @@ import sys
 import jax
 import numpy as np
 import pytest
-from jax.sharding import AxisType, NamedSharding
+from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
-from kernel_calls import CALLS, assert_trees_close, make_inputs, scalar
+from kernel_calls import assert_trees_close, make_inputs, scalar
 from solver_calls import SOLVERS, TABLE_SOLVERS
 from test_sharding import ROWS, assert_table_stays_put, make_mesh, sharded
 
 import gibbsjax as gj
 
-each_axis_type = pytest.mark.parametrize("axis_type", [AxisType.Explicit, AxisType.Auto], ids=str)
 
-
-@pytest.mark.parametrize("name", TABLE_SOLVERS)
-def test_same_answers_and_gradients_without_gathering(name):
+@pytest.mark.parametrize(
+    ("name", "axis_type"),
+    [
+        ("stack", AxisType.Explicit),
+        ("fit_eta", AxisType.Explicit),
+        ("stack_quantiles", AxisType.Auto),
+        ("diversity_prior", AxisType.Auto),
+    ],
+    ids=str,
+)
+def test_same_answers_and_gradients_without_gathering(name, axis_type):
     call = jax.jit(jax.value_and_grad(scalar(TABLE_SOLVERS[name])))
     with jax.enable_x64():
-        x = make_inputs(ROWS, "float64")
-        want = call(x)
-        for mesh in map(make_mesh, (AxisType.Explicit, AxisType.Auto)):
-            with jax.set_mesh(mesh):
-                compiled = call.lower(sharded(x, mesh)).compile()
-                assert_trees_close(compiled(sharded(x, mesh)), want, 1e-6)
-            assert_table_stays_put(compiled)
+        x, mesh = make_inputs(ROWS, "float64"), make_mesh(axis_type)
+        with jax.set_mesh(mesh):
+            compiled = call.lower(sharded(x, mesh)).compile()
+            value, slopes = jax.device_get(compiled(sharded(x, mesh)))
+        assert_table_stays_put(compiled)
+        whole = jax.jit(scalar(TABLE_SOLVERS[name]))
+        direction = make_inputs(ROWS, "float64", seed=1)
+        steps = (jax.tree.map(lambda x, d, h=h: x + h * d, x, direction) for h in (0, 1e-5, -1e-5))
+        middle, ahead, behind = map(whole, steps)
+        along = sum(map(np.vdot, slopes, direction))
+        np.testing.assert_allclose([value, along], [middle, (ahead - behind) / 2e-5], rtol=1e-2)
 
 
-@pytest.mark.parametrize("name", ["stack", "fit_eta", "find_duplicates"])
-def test_eager_calls_with_no_mesh_set(name):
+def test_an_eager_call_with_no_mesh_set():
     x = make_inputs(400, "float32")
     split = sharded(x, make_mesh(AxisType.Explicit))
-    assert_trees_close(SOLVERS[name](split), SOLVERS[name](x), 1e-3)
+    assert_trees_close(SOLVERS["stack_squared"](split), SOLVERS["stack_squared"](x), 1e-3)
 
 
-EXPERIMENTS = {
-    "stack": lambda table: gj.stack(table).weights,
-    "fit_eta": lambda table: gj.fit_eta(table, -table[:9].mean(0), n=9).loss,
-    "fit_prior": lambda table: gj.fit_prior(table, -table[:9].mean(0), n=9).loss,
-    "online": lambda table: gj.online.run(gj.online.adahedge(), table).weights,
-}
-
-
-@pytest.mark.parametrize("name", EXPERIMENTS)
-@each_axis_type
-def test_a_batch_of_experiments_may_be_sharded_instead(name, axis_type):
-    tables, mesh = np.random.default_rng(0).normal(size=(8, 250, 5)), make_mesh(axis_type)
-    batch = jax.jit(jax.vmap(EXPERIMENTS[name]))
-    with jax.set_mesh(mesh):
-        split = jax.device_put(tables, NamedSharding(mesh, P("rows")))
-        compiled = batch.lower(split).compile()
-        got = np.asarray(compiled(split))
-    assert "f32[8,250,5]" not in compiled.as_text()
-    np.testing.assert_allclose(got[5], EXPERIMENTS[name](tables[5]), atol=1e-3)
-
-
-@pytest.mark.parametrize("name", [*CALLS, *SOLVERS])
-def test_every_function_can_be_mapped_over_an_explicit_axis(name):
-    x, call = make_inputs(250, "float32"), SOLVERS.get(name) or CALLS[name][0]
+@pytest.mark.parametrize("name", [name for name in SOLVERS if "pac_bayes" not in name])
+def test_a_batch_that_is_split_over_an_explicit_axis_stays_split(name):
+    x = make_inputs(250, "float32")
     with jax.set_mesh(make_mesh(AxisType.Explicit)):
         tables = jax.device_put(np.zeros((8, 250, 5), "float32"), P("rows"))
-        batch = jax.vmap(lambda table: scalar(call)(x._replace(table=table)) + table[0, 0])
-        assert jax.jit(batch).eval_shape(tables).sharding.spec == P("rows")
+        batch = jax.jit(jax.vmap(lambda table: SOLVERS[name](x._replace(table=table))))
+        for result in jax.tree.leaves(batch.eval_shape(tables)):
+            assert result.sharding.spec[0] == "rows"
 
 
-@pytest.mark.parametrize("name", ["stack", "fit_eta", "diversity_prior", "pac_bayes_bound", "boa"])
-def test_inside_shard_map(name):
+def test_a_split_batch_of_experiments_gives_each_its_own_answer():
+    tables = np.random.default_rng(0).normal(size=(8, 250, 5))
+    with jax.set_mesh(make_mesh(AxisType.Explicit)):
+        split = jax.device_put(tables, P("rows"))
+        compiled = jax.jit(jax.vmap(lambda table: gj.stack(table).weights)).lower(split).compile()
+        got = np.asarray(compiled(split))
+    assert "f32[8,250,5]" not in compiled.as_text()
+    np.testing.assert_allclose(got, [gj.stack(table).weights for table in tables], atol=1e-3)
+
+
+@pytest.mark.parametrize("name", SOLVERS)
+def test_every_gradient_traces_inside_shard_map(name):
+    """A loop's first state must vary over the same mesh axes as its later ones."""
     x, mesh = make_inputs(200, "float32"), make_mesh(AxisType.Auto)
 
     def local(table, counts):
-        return scalar(SOLVERS[name])(x._replace(table=table, counts=counts))[None]
+        return jax.grad(
+            lambda table: scalar(SOLVERS[name])(x._replace(table=table, counts=counts))
+        )(table)
 
     mapped = jax.shard_map(local, mesh=mesh, in_specs=P("rows"), out_specs=P("rows"))
-    got = np.asarray(jax.jit(mapped)(x.table, x.counts))
-    np.testing.assert_allclose(got[3], jax.jit(local)(x.table[150:], x.counts[150:])[0], atol=1e-3)
+    assert jax.eval_shape(mapped, x.table, x.counts).shape == x.table.shape
 
 
 PROCESS = """

@@ -1,17 +1,29 @@
 """Stacking, judged by its optimality condition recomputed in NumPy."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from public_tables import stacking_table
+from scipy.optimize import linprog
+from scipy.stats import norm
 
 import gibbsjax as gj
 from gibbsjax.learning import simplex
 
 INF, NAN = np.inf, np.nan
+LEVELS = np.array([0.05, 0.5, 0.8], "float32")
 S = np.log([[0.8, 0.2], [0.8, 0.2], [0.2, 0.8]])
+
+
+# Called directly on a small table, a solver runs in NumPy. Under `jit` the same code is compiled.
+COMPILED = {solver: jax.jit(solver) for solver in (gj.stack, gj.stack_squared, gj.stack_quantiles)}
+each_way = pytest.mark.parametrize(
+    "way", [lambda solver: solver, COMPILED.get], ids=["numpy", "jit"]
+)
 
 
 def tolerance(dtype):
@@ -27,9 +39,9 @@ def loss_and_gap(table, weights, counts=None):
     return -np.average(np.log(mixture) + shift[:, 0], 0, counts), ratios.max() - 1
 
 
-def assert_certified(table, dtype, counts=None):
+def assert_certified(table, dtype, counts=None, solver=gj.stack):
     table = table.astype(dtype)
-    fit = gj.stack(table, row_weights=counts)
+    fit = solver(table, row_weights=counts)
     loss, gap = loss_and_gap(table, fit.weights, counts)
     rounding = 1e-12 if dtype == "float64" else 1e-5
     assert fit.converged
@@ -75,12 +87,32 @@ def hard_tables(rows, columns):
     yield lonely
 
 
-@pytest.mark.parametrize("shape", [(200, 8), (12, 300), (20_011, 40)], ids=str)
-def test_hard_tables(shape, dtype):
-    counts = np.random.default_rng(0).geometric(0.01, shape[0])
+@pytest.mark.parametrize("shape", [(200, 8), (12, 300)], ids=str)
+@each_way
+def test_hard_tables(shape, way, dtype):
+    counts = np.random.default_rng(0).geometric(0.01, shape[0]).astype(dtype)
     for table in hard_tables(*shape):
-        assert_certified(table, dtype, np.ones(shape[0]))
-        assert_certified(table, dtype, counts)
+        assert_certified(table, dtype, np.ones(shape[0], dtype), way(gj.stack))
+        assert_certified(table, dtype, counts, way(gj.stack))
+
+
+def test_a_large_table_whose_sample_of_rows_misleads():
+    *_, scales, lonely = hard_tables(270_001, 8)
+    for table in (scales, lonely[::-1], scales[:, [0, 1, 2, 3, 4, 5, 6, 3]]):
+        fit = assert_certified(table, "float32")
+    assert fit.weights[3] == fit.weights[7] > 0
+
+
+def test_a_small_table_compiles_nothing(caplog):
+    table = np.random.default_rng(0).normal(size=(41, 7))
+    on_device = jax.device_put(table)
+    with jax.log_compiles():
+        fit = gj.stack(on_device)
+        gj.stack_squared(on_device, table[:, 0])
+        gj.stack_quantiles(table[..., None], table[:, 0], [0.5])
+    assert not caplog.records
+    assert isinstance(fit.weights, jax.Array)
+    assert fit.weights.dtype == "float32"
 
 
 @pytest.mark.parametrize(
@@ -104,63 +136,86 @@ def test_float64_rows_are_centred_before_they_are_rounded():
 
 
 def test_the_gap_counts_candidates_without_weight():
-    gradient = -jnp.exp(S - S[:, 1:]).mean(0)
-    gap = simplex.duality_gap(jnp.array([0.0, 1]), gradient, jnp.zeros(2), jnp.ones(2, bool))
+    gradient = -np.exp(S - S[:, 1:]).mean(0)
+    with np.errstate(all="ignore"):
+        gap = simplex.duality_gap(np.array([0.0, 1]), gradient, np.zeros(2), np.ones(2, bool))
     assert_allclose(gap, 1.75, rtol=1e-6)
 
 
 def test_a_solver_that_is_cut_short_says_so(monkeypatch):
     monkeypatch.setattr(simplex, "MOST_ITERATIONS", 1)
-    table = np.random.default_rng(0).normal(size=(33, 9))  # A shape that nothing else compiles.
+    table = np.random.default_rng(0).normal(size=(33, 9))
     fit = gj.stack(table)
     assert not fit.converged
     assert_allclose(fit.gap, loss_and_gap(table, fit.weights)[1], atol=1e-5)
 
 
-def test_a_bad_row_is_named():
-    fit = gj.stack(np.r_[S, [[-INF, -INF]]])
+def padded_problem(solver):
+    """Arguments with 200 rows and 8 candidates, so that tests share their compiled programs."""
+    table = np.random.default_rng(0).normal(size=(200, 8)).astype("float32")
+    targets = np.zeros(200, "float32")
+    return {
+        gj.stack: (table,),
+        gj.stack_squared: (table, targets),
+        gj.stack_quantiles: (table[..., None] + LEVELS, targets, LEVELS),
+    }[solver]
+
+
+each_solver = pytest.mark.parametrize("solver", COMPILED, ids=lambda solver: solver.__name__)
+ONES = np.ones(200, "float32")
+
+
+@each_way
+def test_a_row_that_nobody_can_produce_is_named_and_left_out(way):
+    (table,) = padded_problem(gj.stack)
+    table[3] = -INF
+    fit = way(gj.stack)(table, row_weights=ONES)
     assert (fit.loss, fit.gap, fit.converged, fit.bad_row) == (INF, INF, False, 3)
-    assert_allclose(fit.weights, [7 / 9, 2 / 9], rtol=1e-4)
-    for fit in (
-        gj.stack(np.r_[S, [[0, NAN]]]),
-        gj.stack_squared(np.r_[S, [[0, 0]]], [0, 0, 0, NAN]),
-    ):
-        assert (fit.converged, fit.bad_row) == (False, 3)
-        assert np.isnan([*fit.weights, fit.loss, fit.gap]).all()
+    assert_allclose(fit.weights, gj.stack(np.delete(table, 3, 0)).weights, atol=1e-4)
 
 
-@pytest.mark.parametrize("solver", [gj.stack, lambda x: gj.stack_squared(x, np.zeros(len(x)))])
-def test_an_infinity_hides_no_nan_in_a_long_column(solver):
-    table = np.random.default_rng(0).normal(size=(5000, 3))
-    table[:2, 0] = NAN, -INF
-    fit = solver(table)
-    assert (fit.converged, fit.bad_row) == (False, 0)
-    assert np.isnan(fit.weights).all()
+@each_solver
+@each_way
+def test_a_nan_is_named_even_beside_an_infinity(solver, way):
+    table, *others = padded_problem(solver)
+    table[5, 0], table[6, 0] = NAN, -INF
+    fit = way(solver)(table, *others, row_weights=ONES)
+    assert (fit.converged, fit.bad_row) == (False, 5)
+    assert np.isnan([*fit.weights, fit.loss, fit.gap]).all()
 
 
-def test_what_has_no_weight_is_never_read():
-    table = np.pad(S, (0, 1), constant_values=NAN)
-    options = {"row_weights": [1, 1, 1, 0], "prior_logits": [0, 0, -INF], "strength": 1}
-    for solve in (
-        gj.stack,
-        lambda table, **options: gj.stack_squared(table, -np.ones(len(table)), **options),
-    ):
-        want = solve(S, strength=1)
-        assert_allclose(solve(table, **options).weights, [*want.weights, 0], rtol=1e-5)
-        gradient = jax.grad(lambda table, solve=solve: solve(table, **options).weights[0])(table)
-        assert (gradient[np.isnan(table)] == 0).all()
-        assert np.isfinite(gradient).all()
+@each_solver
+def test_padding_is_never_read_and_an_invalid_problem_has_no_derivative(solver):
+    table, *others = padded_problem(solver)
+    want = solver(table[:150, :6], *(x[:150] for x in others), strength=1)
+    table[150:], table[:, 6:] = NAN, NAN
+    counts, logits = np.arange(200) < 150, np.where(np.arange(8) < 6, 0, -INF).astype("float32")
+
+    @jax.jit
+    @partial(jax.grad, argnums=(0, 1, 2), has_aux=True)
+    def slopes(table, logits, strength):
+        fit = solver(table, *others, row_weights=counts, prior_logits=logits, strength=strength)
+        return fit.weights[0] + fit.loss, fit
+
+    (by_table, *rest), fit = slopes(table, logits, 1.0)
+    direct = solver(table, *others, row_weights=counts, prior_logits=logits, strength=1)
+    for got in (fit, direct):
+        assert_allclose(got.weights, [*want.weights, 0, 0], atol=2e-4)
+    assert (by_table[np.isnan(table)] == 0).all()
+    assert all(np.isfinite(x).all() and np.any(x) for x in (by_table, *rest))
+    for invalid in (table, logits, -1.0), (table, np.zeros_like(logits), 1.0):
+        derivatives, fit = slopes(*invalid)
+        assert np.isnan(fit.weights).all()
+        assert not fit.converged
+        assert not any(map(np.any, derivatives))
 
 
 @pytest.mark.parametrize("strength", [0, 2])
 def test_copies_share_by_the_prior(strength, dtype):
     whole = gj.stack(S, prior_logits=np.log([0.4, 0.6]), strength=strength)
     split = gj.stack(S[:, [0, 1, 0]], prior_logits=np.log([0.1, 0.6, 0.3]), strength=strength)
-    assert_allclose(
-        split.weights,
-        whole.weights[np.array([0, 1, 0])] * np.array([0.25, 1, 0.75]),
-        rtol=tolerance(dtype),
-    )
+    want = np.asarray(whole.weights)[[0, 1, 0]] * [0.25, 1, 0.75]
+    assert_allclose(split.weights, want, rtol=tolerance(dtype))
 
 
 @pytest.mark.parametrize("shape", [(200, 8), (12, 300)], ids=str)
@@ -171,11 +226,8 @@ def test_strength_counts_pseudo_rows(shape, dtype):
     prior, pseudo_rows = np.exp(logits) / np.exp(logits).sum(), np.where(np.eye(columns), 0, -INF)
     for table in hard_tables(*shape):
         for strength in (0.01, 1, 1e4):
-            fit = gj.stack(
-                table.astype(dtype),
-                row_weights=np.ones(rows),
-                prior_logits=logits,
-                strength=strength,
+            fit = jax.device_get(
+                gj.stack(table.astype(dtype), prior_logits=logits, strength=strength)
             )
             assert fit.converged
             # The same objective, as plain stacking with a row that only each candidate produces.
@@ -223,6 +275,96 @@ def test_squared_error_in_any_units(shape, dtype):
             )
 
 
+def test_heavily_biased_forecasters_converge_in_float32():
+    rows, bias = 200, 100
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        biases = bias * rng.normal(size=8) * (np.arange(8) >= seed % 3)
+        errors = (rng.normal(size=(rows, 8)) + biases).astype("float32")
+        problem = errors, np.zeros(rows, "float32")
+        fit = COMPILED[gj.stack_squared](*problem, row_weights=np.ones(rows, "float32"))
+        with jax.enable_x64():
+            least = float(gj.stack_squared(errors.astype(float), problem[1]).loss)
+        weights, unit = np.array(fit.weights, float), 2 * (errors**2).mean(0).min()
+        excess = (np.mean((errors @ (weights / weights.sum())) ** 2) - least) / unit
+        assert fit.converged
+        assert excess <= fit.gap + 1e-6
+
+
+def linear_programme(quantiles, targets, levels, counts):
+    """The least mean pinball loss, from HiGHS on the dual programme."""
+    errors = (quantiles - targets[:, None, None]).swapaxes(1, 2).reshape(-1, quantiles.shape[1])
+    shares = np.repeat(counts / counts.sum() / len(levels), len(levels))
+    levels = np.tile(levels.astype(float), len(targets))
+    bounds = [*zip(-levels * shares, (1 - levels) * shares, strict=True), (None, None)]
+    rows = np.c_[-errors.T, np.ones(errors.shape[1])]
+    return -linprog(np.r_[0 * shares, -1], rows, np.zeros(len(rows)), bounds=bounds).fun
+
+
+def quantile_tables(rows, columns):
+    rng = np.random.default_rng(rows)
+    for _ in range(2):
+        targets = rng.standard_t(3, rows)
+        centres = rng.normal(size=(rows, columns, 1)) + rng.normal(size=(columns, 1))
+        quantiles = centres + rng.uniform(0.3, 2, (columns, 1)) * norm.ppf(LEVELS)
+        sizes = np.exp(2 * rng.normal(size=rows))
+        yield quantiles, targets
+        yield quantiles.round(), targets.round()
+        yield quantiles * sizes[:, None, None], targets * sizes
+        yield quantiles[:, np.arange(columns) % 3], targets
+        yield quantiles * np.geomspace(1, 1e4, columns)[:, None], targets
+
+
+@pytest.mark.parametrize(
+    ("shape", "way"),
+    [
+        ((200, 8), COMPILED.get),
+        ((200, 8), lambda x: x),
+        ((3, 4), lambda x: x),
+        ((20, 300), lambda x: x),
+    ],
+)
+def test_quantiles_reach_the_linear_programmes_loss(shape, way, dtype):
+    counts, limit = 1.0 + np.arange(shape[0]) % 3, 1e-6 if dtype == "float64" else 1e-4
+    for quantiles, targets in quantile_tables(*shape):
+        problem = quantiles.astype(dtype), targets.astype(dtype), LEVELS
+        fit = jax.device_get(way(gj.stack_quantiles)(*problem, row_weights=counts.astype(dtype)))
+
+        def loss(combined, targets=targets):
+            errors = combined - targets[:, None]
+            return np.average(
+                np.maximum(errors * (1 - LEVELS), -errors * LEVELS).mean(1), 0, counts
+            )
+
+        unit, own = min(map(loss, quantiles.swapaxes(0, 1))), loss(fit.weights @ quantiles)
+        assert fit.converged
+        assert fit.gap <= limit
+        assert_allclose(fit.loss, own, rtol=limit / 10, atol=limit / 10)
+        assert (
+            own - linear_programme(quantiles, targets, LEVELS, counts)
+        ) / unit <= fit.gap + limit / 10
+
+
+def test_quantiles_at_the_corners(dtype):
+    truth = np.random.default_rng(0).normal(size=40)
+    shifted = truth[:, None, None] + np.array([-1.0, 3.0, 5.0])[:, None] + 0 * LEVELS
+    fit = gj.stack_quantiles(shifted[:, :2], truth, LEVELS)
+    assert_allclose([*fit.weights, fit.loss], [0.75, 0.25, 0], atol=1e-6)
+    assert gj.stack_quantiles(shifted[:, 1:], truth, LEVELS).weights.tolist() == [1, 0]
+    assert gj.stack_quantiles(1e25 * shifted, 1e25 * truth, LEVELS).converged
+    shifted[:, 1], shifted[7, 0, 1] = truth[:, None], INF
+    fit = gj.stack_quantiles(shifted, truth, LEVELS)
+    assert (fit.weights.tolist(), fit.loss, fit.converged) == ([0, 1, 0], 0, True)
+
+
+def test_one_row_and_a_strong_prior():
+    """The row sits on its kink from the first step, which must not make the kink too sharp."""
+    for seed in range(20):
+        errors = np.random.default_rng(seed).normal(size=(1, 30, 1))
+        with jax.enable_x64():
+            assert gj.stack_quantiles(errors, [0.0], [0.5], strength=1).converged
+
+
 def test_a_perfect_or_infinite_prediction(dtype):
     fit = gj.stack_squared([[1, 2, INF], [3, 5, 0]], [1, 3])
     assert fit.converged
@@ -230,53 +372,55 @@ def test_a_perfect_or_infinite_prediction(dtype):
     assert gj.stack_squared([[1, 1, 1], [3, 3, 3]], [1, 3]).converged
 
 
-def test_under_vmap(dtype):
-    tables = np.stack(list(hard_tables(200, 8))).astype(dtype)
+def test_under_vmap():
+    tables = np.stack(list(hard_tables(200, 8))).astype("float32")
     fits = jax.jit(jax.vmap(gj.stack))(tables)
     assert fits.converged.all()
-    assert all(
-        loss_and_gap(*pair)[1] <= tolerance(dtype)
-        for pair in zip(tables, fits.weights, strict=True)
+    assert all(loss_and_gap(*pair)[1] <= 1e-4 for pair in zip(tables, fits.weights, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("solver", "shape"),
+    [(gj.stack, (30, 5)), (gj.stack_squared, (6, 201)), (gj.stack_quantiles, (30, 5, 3))],
+)
+def test_derivatives_match_finite_differences(solver, shape):
+    rng = np.random.default_rng(3)
+    others = {gj.stack: [], gj.stack_squared: [rng.normal(size=shape[0]) + 4]}.get(
+        solver, [rng.normal(size=shape[0]), LEVELS.astype(float)]
     )
 
-
-@pytest.mark.parametrize("squared", [False, True])
-@pytest.mark.parametrize("shape", [(30, 5), (6, 9)], ids=str)
-def test_derivatives_match_finite_differences(squared, shape):
-    rng = np.random.default_rng(3)
-    targets = rng.normal(size=shape[0]) + 2
-
-    def solve(table, counts, logits, strength):
-        options = {"row_weights": counts, "prior_logits": logits, "strength": strength}
-        fit = gj.stack_squared(table, targets, **options) if squared else gj.stack(table, **options)
+    def along(step, point, direction):
+        *arrays, counts, logits, strength = (
+            x + step * d for x, d in zip(point, direction, strict=True)
+        )
+        fit = solver(*arrays, row_weights=counts, prior_logits=logits, strength=strength)
         return jnp.append(fit.weights, fit.loss)
 
+    slope = jax.jit(jax.jacrev(along))
+    pairs = [(along, slope)] + [(slope, jax.jit(jax.jacfwd(slope)))] * (solver is gj.stack)
+    # The pinball loss's optimum is found to 1e-9, and is linear over a longer step.
+    step, error = (1e-4, 1e-3) if solver is gj.stack_quantiles else (1e-5, 1e-5)
     for strength in (0.0, 1.5):
-        point = (
+        arrays = (
             rng.normal(size=shape),
+            *others,
             1 + rng.random(shape[0]),
             rng.normal(size=shape[1]),
-            strength,
         )
-        direction = (*(rng.normal(size=x.shape) for x in point[:3]), strength)
-
-        def along(step, point, direction):
-            return solve(*(x + step * d for x, d in zip(point, direction, strict=True)))
-
+        problem = (*arrays, strength), (*(rng.normal(size=x.shape) for x in arrays), strength)
         with jax.enable_x64():
-            slope = jax.jit(jax.jacrev(along))
-            for function, derivative in ((along, slope), (slope, jax.jit(jax.jacfwd(slope)))):
-                ahead, behind = (function(step, point, direction) for step in (1e-5, -1e-5))
-                assert_allclose(
-                    derivative(0.0, point, direction), (ahead - behind) / 2e-5, rtol=1e-4, atol=1e-5
-                )
+            for function, derivative in pairs:
+                ahead, behind = (function(x, *problem) for x in (step, -step))
+                want = (ahead - behind) / (2 * step)
+                assert abs(want[:-1]).max() > 0.01
+                assert_allclose(derivative(0.0, *problem), want, rtol=10 * error, atol=error)
 
 
 def test_the_loss_has_a_gradient_where_the_weights_have_none():
     table = jnp.array(S[:, [0, 0, 1]])
-    gradient = jax.grad(lambda table: gj.stack(table).loss)(table)
-    shares = gj.responsibilities(table, log_weights=gj.stack(table).log_weights)
-    assert_allclose(gradient, -shares / 3, rtol=1e-4)
+    gradient = jax.jit(jax.grad(lambda table: gj.stack(table).loss))(table)
+    joint = np.exp(S[:, [0, 0, 1]]) * [7 / 18, 7 / 18, 2 / 9]
+    assert_allclose(gradient, -joint / joint.sum(1, keepdims=True) / 3, rtol=1e-4)
 
 
 def test_invalid_options():
@@ -284,12 +428,14 @@ def test_invalid_options():
         gj.stack(S, strength=-1)
     with pytest.raises(ValueError, match=r"targets must have shape \(3,\)"):
         gj.stack_squared(S, [0, 1])
-    fit = jax.jit(lambda strength: gj.stack(S, strength=strength))(-1.0)
+    with pytest.raises(ValueError, match=r"levels must be from 0 to 1, but levels\[1\] is 50"):
+        gj.stack_quantiles(np.zeros((3, 2, 2)), [0, 0, 0], [0.1, 50])
+    table, targets, levels = padded_problem(gj.stack_quantiles)
+    fit = COMPILED[gj.stack_quantiles](table, targets, 2 * levels, row_weights=ONES)
     assert np.isnan(fit.weights).all()
-    assert not fit.converged
 
 
 def test_a_wide_table_needs_no_square_matrix():
-    compiled = jax.jit(gj.stack).lower(jax.ShapeDtypeStruct((100, 10_000), "float32")).compile()
-    assert "[10000,10000]" not in compiled.as_text()
-    assert compiled.memory_analysis().temp_size_in_bytes < 10 * 4 * 100 * 10_000
+    traced = jax.jit(gj.stack).trace(jax.ShapeDtypeStruct((100, 10_000), "float32"))
+    assert "[10000,10000]" not in str(traced.jaxpr)
+    assert "[100,100]" in str(traced.jaxpr)

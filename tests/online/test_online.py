@@ -272,6 +272,65 @@ def test_new_values_of_eta_and_alpha_are_not_traced_again():
     assert (first.predictions[1:] != second.predictions[1:]).all()
 
 
+@each_rule
+def test_log_weights_are_those_of_the_weights(name):
+    losses, _, awake = stream()
+    rule = RULES[name]()
+    got = online.run(rule, np.where(awake, losses, np.nan), prior_logits=LOGITS, awake=awake)
+    assert_allclose(np.exp(got.log_weights), reference.run(name, PRIOR, losses, awake), atol=2e-5)
+    last = rule.log_weights(got.state, awake[-1])
+    assert_allclose(np.exp(last), rule.weights(got.state, awake[-1]), atol=1e-6)
+
+
+@each_rule
+def test_weights_follow_the_formula_when_nobody_sleeps(name):
+    table, targets, _ = stream(3)
+    losses = (table - targets[:, None]) ** 2
+    got = online.run(RULES[name](), losses, prior_logits=LOGITS)
+    want = reference.run(name, PRIOR, losses, np.ones((30, 4), bool))
+    assert_allclose([got.weights, np.exp(got.log_weights)], [want, want], atol=2e-5)
+
+
+@pytest.mark.parametrize("rule", [online.hedge, lambda eta: online.fixed_share(eta, 0)])
+def test_log_loss_is_exact_where_the_weights_underflow(rule):
+    log_densities = np.array([[0, -120], [-200, 0]], "float32")
+
+    def total(eta):
+        log_weights = online.run(rule(eta), -log_densities).log_weights
+        return gj.mixture_log_loss(log_densities, log_weights=log_weights).sum()
+
+    assert_allclose(jax.jit(jax.value_and_grad(total))(1.0), [120 + np.log(2), 120], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["hedge", "fixed_share", "ml_poly"])
+def test_a_nan_prediction_means_asleep(name):
+    table, targets, awake = stream(1)
+    forecast = jax.jit(lambda table: online.forecast(RULES[name](), table, targets))
+    for present in awake, np.ones_like(awake):
+        want = reference.run(
+            name,
+            np.full(4, 0.25),
+            (table - targets[:, None]) ** 2,
+            present,
+            lambda time, weights, _: (weights @ table[time] - targets[time]) ** 2,
+        )
+        got = forecast(np.where(present, table, np.nan))
+        assert_allclose([got.weights, np.exp(got.log_weights)], [want, want], atol=2e-5)
+        assert_allclose(got.predictions, (want * table).sum(1), atol=2e-5)
+
+
+def test_an_invalid_rule_in_a_batch_has_no_derivative():
+    def last(eta, losses):
+        return online.run(online.hedge(eta), losses).weights[-1, 0]
+
+    batch = jax.jit(jax.vmap(jax.value_and_grad(last, (0, 1)), (0, None)))
+    values, slopes = jax.device_get(batch(np.array([0.1, -1, np.nan]), stream()[0]))
+    assert np.isnan(values).tolist() == [False, True, True]
+    for slope in slopes:
+        assert slope[0].any()
+        assert not slope[1:].any()
+
+
 def test_a_missing_target_teaches_nothing():
     table, targets, _ = stream()
     got = online.forecast(

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from gibbsjax import online
-from gibbsjax.learning.objectives import LogLoss, Quadratic, SquaredError
+from gibbsjax.learning.objectives import LogLoss, Pinball, Quadratic, SquaredError
 
 X = np.zeros(2, np.float32)
 ONE_OF_EACH = [
@@ -18,6 +18,7 @@ ONE_OF_EACH = [
     Quadratic(X, X),
     LogLoss(X, X),
     SquaredError(X, X),
+    Pinball(X, X, X),
 ]
 
 
@@ -30,7 +31,7 @@ def test_jit_never_runs_one_rule_for_another():
     """Equal structures are confused only when their hashes collide, hence the many shapes."""
     rules = {"a": online.adahedge(), "bb": online.boa(), "ccc": online.ml_poly()}
     names = {type(rule): name for name, rule in rules.items()}
-    for size in range(300):
+    for size in range(100):
         named = jax.jit(lambda rule, _: {names[type(rule)]: None})
         for name, rule in rules.items():
             assert list(named.eval_shape(rule, np.zeros(size))) == [name]

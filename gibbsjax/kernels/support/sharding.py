@@ -52,7 +52,7 @@ def varying_like(values: Any, others: Any) -> Any:
     JAX asks that of a loop's first state, and of an array that a sharded batch indexes. The
     compiler removes the selections.
     """
-    flag = sum(x.any() for x in jax.tree.leaves(others)) > 0
+    flag = jnp.stack([jnp.any(x) for x in jax.tree.leaves(others)]).any()
     return jax.tree.map(lambda x: jnp.where(flag, x, x), values)
 
 
