@@ -12,8 +12,8 @@ from gibbsjax.ensemble.sums import blocks, column_means, sum_by
 # To rank candidates, an infinite loss counts as this, so that fewer of them are still better.
 INFINITE_LOSS = 1e280
 
-# With under this share of the cells that others have, a candidate must lead by three standard errors.
-# Two would too often let one of many such candidates through by luck.
+# With under this share of the others' cells, a candidate must lead by so many standard errors. Two
+# would too often let one of many such candidates through by luck.
 SPARSE_SHARE = 1 / 3
 PROOF = 3
 
