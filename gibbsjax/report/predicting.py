@@ -14,8 +14,8 @@ from gibbsjax.tables.reading import read_new
 
 def predict(record: Record, table: Any, encoding: str) -> np.ndarray:
     """The combination on each row. Votes come out as labels."""
-    cells = _combination(record, _read(record, table, encoding))
-    return record.reading.labels(cells) if record.reading.kind == "votes" else cells
+    cells = _combination(record, forecasts := _read(record, table, encoding))
+    return forecasts.reading.labels(cells) if record.reading.kind == "votes" else cells
 
 
 def predict_frame(record: Record, table: Any, encoding: str, arrow: bool = False) -> Any:
@@ -31,7 +31,7 @@ def _read(record: Record, table: Any, encoding: str) -> Forecasts:
         record.reading,
         [name for name, log_weight in record.log_weights.items() if log_weight > -np.inf],
         weighed=record.weights,
-        other_columns=record.other_columns,
+        other_columns=(*record.other_columns, *record.set_aside),
         encoding=encoding,
     )
 

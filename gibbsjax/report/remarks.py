@@ -98,7 +98,9 @@ class Remarks:
                 else "wild values are pulled back"
             )
             yield f"The verdict's best single model is {forecasts.names[rival]!r}, which leads once {why}."
-        labels = {"cluster": forecasts.clusters} if problem.series is None else {}
+        labels = (
+            forecasts.labels() | {"cluster": forecasts.clusters} if problem.series is None else {}
+        )
         labels = {source: own for source, own in labels.items() if own is not None}
         groupings = [np.arange(len(problem)), *(own.codes[self.rows] for own in labels.values())]
         if found := concentration(problem, best, groupings):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,15 @@ from gibbsjax.tables.names import find, require
 from gibbsjax.tables.sources.containers import named_or_given
 from gibbsjax.tables.sources.sheets import Sheet
 from gibbsjax.tables.times import read_times
-from gibbsjax.tables.values.columns import Place
+from gibbsjax.tables.values.columns import Place, is_text, take
 from gibbsjax.tables.values.labels import is_blank, joint_labels, read_labels
 from gibbsjax.tables.values.numbers import require_numbers
 
 # The arguments that give something for each case, as a column's name or as an array.
 ROW_ROLES = ("row_weights", "clusters", "time", "known", "by")
+
+# Enough to tell a column of series from one of ids.
+_SAMPLE_ROWS = 2000
 
 Writer = Callable[[np.ndarray, np.ndarray], Output]
 
@@ -74,11 +78,22 @@ def assemble(
         clusters=_clusters(own, cases, roles.clusters, place),
         **read_times(cases, roles, labels, place)._asdict(),
         groups=groups,
+        labels=partial(_recurring_labels, cases, labels),
         place=place,
         set_aside=own.set_aside,
         notes=own.notes,
         to_frame=to_frame,
     )
+
+
+def _recurring_labels(cases: Sheet, names: list[str]) -> dict[str, Labels]:
+    """A column whose labels seldom recur in a sample holds ids, and is not read in full."""
+    sample, found = cases.sample_rows(_SAMPLE_ROWS), {}
+    for name, column in cases.columns.items():
+        is_label = name in names and is_text(column)
+        if is_label and 2 * len(read_labels(take(column, sample)).names) <= len(sample):
+            found[name] = read_labels(column)
+    return found
 
 
 def _first_scored(own: Cells, flags: np.ndarray) -> int | None:

@@ -87,6 +87,8 @@ class Forecasts:
     """Whether a group with no outcomes gets the prior, and not the overall weights."""
     series: Labels | None = None
     """Rows that share their units, if the table says so and `groups` do not."""
+    labels: Callable[[], dict[str, Labels]] = dict
+    """Reads the columns of text that could name series, by their titles."""
     place: Callable[[int], str]
     """A row, as its owner would look for it."""
     other_columns: tuple[str, ...] = ()

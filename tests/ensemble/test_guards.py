@@ -71,6 +71,7 @@ def test_columns_that_are_no_forecasts_change_nothing_and_never_stand_in(spread)
     assert_allclose(weights(report), [*weights(want), 0, 0, 0, 0], atol=1e-9)
     assert_allclose(list(report.comparison.values()), list(want.comparison.values()), atol=1e-7)
     assert np.isnan(report.predict({name: [np.nan] for name in table} | {"humidity": [50]}))
+    assert "humidity" in report.predict_frame(table | others)
     assert weighed(table | others, robust=False).log_weights["humidity"] > -np.inf
 
 

@@ -51,6 +51,12 @@ def test_votes_go_to_the_label_with_most_weight():
     assert report.comparison["auto"].wins
 
 
+def test_a_vote_for_a_new_class_is_predicted_by_name():
+    table = {"y": list("ppqq"), "a": list("ppqp"), "b": list("pqqq")}
+    report = gj.weigh(table, target="y")
+    assert report.predict({"a": ["r", "p"], "b": ["r", "p"]}).tolist() == ["r", "p"]
+
+
 def test_votes_are_stacked_under_the_brier_score():
     table, options = of_kind("votes")
     errors = np.eye(3)[table.astype(int)] - np.eye(3)[options["target"]][:, None]

@@ -90,7 +90,8 @@ def _order_classes(
                 f"{listed(order)}, and neither fits clearly better. Give classes"
             )
     numbers = class_numbers(labels, classes)
-    if count == 2:
+    # Whoever names the classes of both probabilities has left nothing to doubt.
+    if count == 2 and not (given and cells.ndim == 3):
         _check_two_classes(sample if sample.ndim == 2 else sample[..., 1], numbers, classes)
     elif not given:
         _check_other_orders(chances, numbers, classes)
