@@ -53,8 +53,9 @@ class Problem(NamedTuple):
         """The data as log densities whose rows all share their weights."""
         table, _, row_weights = checked_mean(self.data, self.logits, self.row_weights)
         shares = row_shares(row_weights, table.shape[:-1], table.dtype).ravel()
-        rows = jax.tree.map(lambda x: x.reshape(len(shares), -1), (table, self.data_residue))
-        return MixtureTable(*rows, self.possible(), shares)
+        arrays = table, self.data_residue
+        table, residue = jax.tree.map(lambda x: x.reshape(len(shares), -1), arrays)
+        return MixtureTable(table, residue, self.possible(), shares)
 
 
 def checked_fit(data: Any, risks: Any, n: Any, objective: Any, prior_logits: Any) -> Problem:

@@ -28,7 +28,7 @@ def centred_rows(
     return inputs.centred(table, levels, residue), -(shares * levels).sum()
 
 
-def row_shares(row_weights: Array | None, rows: tuple[int, ...], dtype: jnp.dtype) -> Array:
+def row_shares(row_weights: Array | None, rows: tuple, dtype: jnp.dtype) -> Array:
     """Each row's share of the mean, in an array of shape `rows`. NaN if they are not valid."""
     counts = jnp.ones((), dtype) if row_weights is None else row_weights
     return checks.nan_unless(*checks.as_shares(jnp.broadcast_to(counts, rows)))

@@ -142,10 +142,9 @@ def _fit_prior(
     optimizer: optax.GradientTransformation | None,
 ) -> PriorFit:
     if problem.risks.ndim == 1:
-        arrays = problem.data, problem.data_residue, problem.risks, problem.risk_residue
-        problem = Problem(
-            *jax.tree.map(lambda x: jnp.asarray(x)[None], arrays), problem.n, problem.logits
-        )
+        by_task = ("data", "data_residue", "risks", "risk_residue")
+        arrays = {name: getattr(problem, name) for name in by_task}
+        problem = problem._replace(**jax.tree.map(lambda x: jnp.asarray(x)[None], arrays))
     rows = next(math.prod(x.shape[:2]) for x in jax.tree.leaves(problem.data) if x.ndim > 1)
     fixed = lax.stop_gradient(problem)
     # In these units a split of the prior changes no inner product, and so no step of L-BFGS.
@@ -183,7 +182,8 @@ def _fit_prior(
     arguments = *gated(valid, (problem, strength)), units, end.point
     results = with_derivatives(objective, differentiable, known, *arguments)
     converged = valid & (jnp.linalg.norm(end.gradient) <= tolerance) & (abs(end.value) < INF)
-    return PriorFit(*nan_unless(valid, results), converged)
+    eta, logits, loss = nan_unless(valid, results)
+    return PriorFit(eta, logits, loss, converged)
 
 
 def _mean_loss(objective: Objective, problem: Problem, log_weights: Array) -> Array:
@@ -202,7 +202,7 @@ def _prepared(objective: Objective, problem: Problem, grid: Array) -> tuple[Arra
         return curve, jax.value_and_grad(loss), 0.0
 
     def table_of(data: Array, residue: Array | None, risks: Array) -> MixtureTable:
-        task = Problem(data, residue, risks, None, jnp.ones_like(risks[0]), problem.logits)
+        task = Problem(data, residue, risks, None, jnp.ones((), risks.dtype), problem.logits)
         return task.as_mixture_table().exponentiated()
 
     def rough_loss(log_eta: Array) -> Array:

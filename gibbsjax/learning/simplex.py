@@ -29,7 +29,8 @@ class Solution(NamedTuple):
     weights: Any
     slack: Any
     """The multipliers that keep the weights positive."""
-    kinks: Kinks | None
+    kinks: Any
+    """The `Kinks` of the pinball loss, or None."""
     gradient: Any
     gap: Any
 

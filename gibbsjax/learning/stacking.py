@@ -168,8 +168,10 @@ def _solved(solve: Callable, table: Any, *arguments: Any) -> Stack:
         return _compiled(table, *arguments, solve=solve)
     with np.errstate(all="ignore"):
         fit = solve(*jax.tree.map(lambda x: np.asarray(x, float), (table, *arguments)))
-        floats = (np.asarray(x, table.dtype) for x in fit[:4])
-        return jax.device_put(Stack(*floats, np.asarray(fit.converged), np.asarray(fit.bad_row)))
+        rounded = (
+            np.asarray(x, table.dtype if np.asarray(x).dtype == float else None) for x in fit
+        )
+        return jax.device_put(Stack._make(rounded))
 
 
 @partial(jax.jit, static_argnames="solve")

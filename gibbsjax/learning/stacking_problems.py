@@ -14,7 +14,7 @@ from gibbsjax.learning import simplex
 from gibbsjax.learning.duplicates import first_copies
 from gibbsjax.learning.implicit import differentiable, loss_at_optimum
 from gibbsjax.learning.invalid import gated, nan_unless
-from gibbsjax.learning.objectives import LogLoss, Pinball, RowMean, SquaredError, pinball_loss
+from gibbsjax.learning.objectives import LogLoss, Pinball, SquaredError, pinball_loss
 
 LEVEL = checks.Rule("be from 0 to 1", lambda x: (x >= 0) & (x <= 1))
 
@@ -164,12 +164,11 @@ def of_quantile_errors(errors: Any, levels: Any, options: Options) -> Stack:
     return fit._replace(loss=gated(setting.valid, fit.loss * unit * size), bad_row=bad_row)
 
 
-def _solve(objective: RowMean | Pinball, start: Any, setting: _Setting) -> Stack:
+def _solve(objective: Any, start: Any, setting: _Setting) -> Stack:
     """`start` says, up to a factor, how much weight each candidate should have at first."""
     xp, pull = namespace(start), setting.penalty * softmax(setting.logits)
-    fixed, start, logits, fixed_pull = jax.tree.map(
-        stop_gradient, (objective, start, setting.logits, pull)
-    )
+    fixed: Any = jax.tree.map(stop_gradient, objective)
+    start, logits, fixed_pull = map(stop_gradient, (start, setting.logits, pull))
 
     # The first of each set of copies stands for them all, and then shares out what it gets.
     first = first_copies(fixed.table)
@@ -182,7 +181,7 @@ def _solve(objective: RowMean | Pinball, start: Any, setting: _Setting) -> Stack
     solution = merged.weights[first] * masses / xp.maximum(totals[first], 1)
 
     gap, smooth, height = merged.gap, objective, 0
-    if isinstance(objective, Pinball):
+    if merged.kinks is not None:
         smooth, height = objective.at_optimum(fixed, merged.kinks, solution)
     if xp is np:
         weights, loss = solution, smooth.value(solution) + height

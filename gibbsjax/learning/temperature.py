@@ -119,11 +119,11 @@ def _prepared(objective: Objective, problem: Problem, grid: Array) -> tuple[Arra
     """The curve, the value and gradient in the log weights, and a constant that both omit."""
     family, constant = problem.family(), 0.0
     if objective is mixture_risk and family.gaps.ndim == 1:
-        table = problem.as_mixture_table()
+        shared = problem.as_mixture_table()
         # A few passes over a large table cost less than storing a second one.
-        table = table if is_large(table.table.size) else table.exponentiated()
-        curve = table.curve(jax.vmap(family.at_log_eta)(grid))
-        return curve, table.value_and_gradient, table.constant()
+        shared = shared if is_large(shared.table.size) else shared.exponentiated()
+        curve = shared.curve(jax.vmap(family.at_log_eta)(grid))
+        return curve, shared.value_and_gradient, shared.constant()
     if objective is mixture_risk:
         table, gaps, row_weights = checked_mean(problem.data, family.gaps, problem.row_weights)
         rows = jnp.broadcast_shapes(table.shape[:-1], gaps.shape[:-1])

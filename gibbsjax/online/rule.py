@@ -203,10 +203,10 @@ def advanced(
     else:
         finite = rule._weights(state.memory, logits, read & (losses != INF))
         mean = (finite * finite_or_zero(losses)).sum()
-    aggregate = mean if aggregate is None else jnp.where(aggregate == INF, mean, aggregate)
+    charge: Any = mean if aggregate is None else jnp.where(aggregate == INF, mean, aggregate)
     if awake is None:
-        return State(logits, rule._learn(state.memory, logits, losses, aggregate))
-    memory = rule._learn(state.memory, logits, jnp.where(read, losses, aggregate), aggregate)
+        return State(logits, rule._learn(state.memory, logits, losses, charge))
+    memory = rule._learn(state.memory, logits, jnp.where(read, losses, charge), charge)
     return moved_if(read.any(), State(logits, memory), state)
 
 
