@@ -11,7 +11,7 @@ from gibbsjax.kernels.softmax import INF
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.products import product
 from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar, Table
-from gibbsjax.kernels.support.sharding import replicated_results
+from gibbsjax.kernels.support.sharding import replicated_results, varying_like
 from gibbsjax.kernels.support.transforms import any_in_batch
 from gibbsjax.kernels.weights import checked_losses, leading_losses
 from gibbsjax.learning.gibbs_family import GibbsFamily
@@ -119,7 +119,9 @@ def _exponentials(key: Array, counts: Array, draws: int) -> Array:
 def _gammas(key: Array, counts: Array, draws: int) -> Array:
     def general() -> Array:
         shapes = jnp.where(counts > 0, counts, 1)[None]
-        variables = jax.random.gamma(key, shapes, (draws, len(counts)), counts.dtype)
+        variables = jax.random.gamma(
+            varying_like(key, counts), shapes, (draws, len(counts)), counts.dtype
+        )
         return jnp.where(counts[None] > 0, variables, 0)
 
     return lax.cond(

@@ -13,6 +13,7 @@ from gibbsjax.kernels.risk import checked_mean, mixture_risk
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.blocks import is_large
 from gibbsjax.kernels.support.shapes import BatchOfCandidates, PerCandidate, PerProblem
+from gibbsjax.kernels.support.sharding import replicated_results
 from gibbsjax.learning.eta_search import Minimum, search
 from gibbsjax.learning.held_out import (
     Objective,
@@ -88,11 +89,17 @@ def fit_eta(
     if row_weights is not None:
         row_weights = inputs.as_floats("row_weights", row_weights, problem.risks.dtype)
         checks.check_row_weights(row_weights)
-    return _fit_eta(objective, problem._replace(row_weights=row_weights))
+    return _fit_eta(problem._replace(row_weights=row_weights), objective=objective)
 
 
-@partial(jax.jit, static_argnums=0)
-def _fit_eta(objective: Objective, problem: Problem) -> EtaFit:
+@partial(jax.jit, static_argnames="objective")
+def _fit_eta(problem: Problem, *, objective: Objective) -> EtaFit:
+    # The blocks of a shared table need their shardings inferred. Weights by row keep their own.
+    shared = objective is mixture_risk and problem.risks.ndim == 1
+    return (replicated_results(_fit) if shared else _fit)(problem, objective=objective)
+
+
+def _fit(problem: Problem, *, objective: Objective) -> EtaFit:
     fixed = lax.stop_gradient(problem)
     family = fixed.family()
     grid = family.log_eta_grid()

@@ -43,6 +43,13 @@ def test_same_answers_and_gradients_without_gathering(name, axis_type):
         np.testing.assert_allclose([value, along], [middle, (ahead - behind) / 2e-5], rtol=1e-2)
 
 
+def test_risks_by_row_may_be_split_like_the_table():
+    with jax.set_mesh(make_mesh(AxisType.Explicit)):
+        table = jax.device_put(np.zeros((400, 5), "float32"), P("rows"))
+        fit = jax.jit(lambda x: gj.fit_eta(x, x - x.sum(0, keepdims=True), n=1)).eval_shape(table)
+    assert fit.log_weights.sharding.spec[0] == "rows"
+
+
 def test_an_eager_call_with_no_mesh_set():
     x = make_inputs(400, "float32")
     split = sharded(x, make_mesh(AxisType.Explicit))

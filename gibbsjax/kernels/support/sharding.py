@@ -52,7 +52,7 @@ def varying_like(values: Any, others: Any) -> Any:
     JAX asks that of a loop's first state, and of an array that a sharded batch indexes. The
     compiler removes the selections.
     """
-    flag = jnp.stack([jnp.any(x) for x in jax.tree.leaves(others)]).any()
+    flag = jax.tree.reduce(lambda found, x: found | jnp.any(x), others, False)
     return jax.tree.map(lambda x: jnp.where(flag, x, x), values)
 
 
