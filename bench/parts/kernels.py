@@ -25,7 +25,10 @@ def mixture_twins(name, table, logits, gradient_in=1, **options):
 
 def group_twins(name, values, count=GROUPS):
     groups = np.random.default_rng(0).permutation(np.arange(values.shape[-1]) % count)
-    ours, theirs = partial(getattr(gj, name), num_groups=count), partial(getattr(plain, name), count=count)
+    ours, theirs = (
+        partial(getattr(gj, name), num_groups=count),
+        partial(getattr(plain, name), count=count),
+    )
     return Twins(ours, theirs, (values, groups), 0)
 
 

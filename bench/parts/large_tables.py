@@ -76,10 +76,16 @@ def other_speed_ups(table, logits):
     # The textbook formulas give NaN for a group or a responsibility of zero.
     finite = np.maximum(table, -1e4)
     jobs = {
-        "`mixture_log_loss` by row, both gradients": (mixture_twins("mixture_log_loss", table, by_row, (0, 1)), "grad"),
+        "`mixture_log_loss` by row, both gradients": (
+            mixture_twins("mixture_log_loss", table, by_row, (0, 1)),
+            "grad",
+        ),
         f"{ETAS} etas with gradients, against a matrix product": (sweep_twins(table), "jit"),
         "`decompose`": (mixture_twins("decompose", finite, logits), "jit"),
-        "`group_mass`": (group_twins("group_mass", np.exp(table - table[0].max()).clip(max=1e6), count), "jit"),
+        "`group_mass`": (
+            group_twins("group_mass", np.exp(table - table[0].max()).clip(max=1e6), count),
+            "jit",
+        ),
         "`group_log_mass`": (group_twins("group_log_mass", finite, count), "jit"),
     }
     return {job: race(*twins, BUDGET).speed_up for job, twins in jobs.items()}

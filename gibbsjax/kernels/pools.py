@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from gibbsjax.kernels.softmax import INF, log_softmax, log_sum_exp, softmax
 from gibbsjax.kernels.support import inputs
@@ -70,12 +70,12 @@ def _linear(log_probs: Array, log_weights: Array) -> Array:
 
 def _geometric(log_probs: Array, log_weights: Array) -> Array:
     # Asked of the log weights, because a weight that underflows still rules a class out.
-    present, weights = log_weights != -INF, softmax(log_weights, -2)
-    mean = (weights * jnp.where(present & jnp.isfinite(log_probs), log_probs, 0)).sum(
-        -2, keepdims=True
-    )
-    vetoes = jnp.where(present & ~jnp.isfinite(log_probs), log_probs, 0).sum(-2, keepdims=True)
-    scores = jnp.where(present.any(-2, keepdims=True), mean + jax.lax.stop_gradient(vetoes), -INF)
+    present = log_weights != -INF
+    ordinary = present & jnp.isfinite(log_probs)
+    powers = softmax(log_weights, -2) * jnp.where(ordinary, log_probs, 0)
+    terms = jnp.where(ordinary | ~present, powers, lax.stop_gradient(log_probs))
+    nobody = log_weights.max(-2, keepdims=True) == -INF
+    scores = terms.sum(-2, keepdims=True) + jnp.where(nobody, -INF, 0)
     return log_softmax(scores)
 
 

@@ -6,7 +6,7 @@ Candidates lie along `axis`, and reductions keep it.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -42,27 +42,35 @@ class Posterior(NamedTuple):
 def posterior(risks: Array, beta: Array, logits: Array, axis: int) -> Posterior:
     """The update, for operands of equal rank. A NaN beta makes its problem NaN."""
     total = partial(jnp.sum, axis=axis, keepdims=True)
+    largest_float = jnp.finfo(risks.dtype).max
     logits = logits - largest(logits, axis)
     risks = jnp.where(logits == -INF, INF, risks)
     exponents = _exponents(risks, beta, logits, axis)
-    scores = logits + exponents
-    weights, prior = softmax(scores, axis), softmax(logits, axis)
-
-    # The log of the prior mean of exp(exponents). Near 0, a difference of logs is too coarse.
+    weights = softmax(logits + exponents, axis)
+    # On a CPU it is faster to work these out again than to store what they share with the weights.
+    scores = lax.optimization_barrier(logits) + exponents
     log_total = log_sum_exp(scores, axis)
     nobody = log_total == -INF
-    log_prior_total = log_sum_exp(logits, axis)
-    log_mean = jnp.where(nobody, 0, log_total - log_prior_total)
-    gain = total(_less_prior(jnp.exp(scores - log_prior_total), prior, exponents))
-    log_ratio = exponents - jnp.where((abs(log_mean) < 0.5) & ~nobody, jnp.log1p(gain), log_mean)
 
-    kl = jnp.where(nobody, 0, total(_kl_terms(weights, prior, log_ratio)))
-    mean = total(weights * jnp.where(risks == INF, 0, risks))
+    # An infinite risk has weight 0, and the limits keep that product 0.
+    mean_risk = total(weights * jnp.minimum(risks, largest_float))
+    mean_exponent = total(weights * jnp.maximum(exponents, -largest_float))
+    rough_kl = mean_exponent - (log_total - log_sum_exp(logits, axis))
+    # That difference cancels when the KL is small. But with t = log(w / prior) - KL, which is
+    # known accurately, e^KL - 1 is the sum of w (e^-t - 1 + t), in which nothing cancels.
+    t = exponents - mean_exponent
+    terms = _kl_terms(weights, softmax(logits, axis) * jnp.exp(jnp.minimum(rough_kl, 1)), t)
+    kl = jnp.where(nobody, 0, jnp.where(rough_kl < 1, jnp.log1p(total(terms)), rough_kl))
+
     # From the identity, whose two terms are accurate and, for risks above 0, of one sign.
-    log_partition = jnp.where(nobody, -INF, -jnp.where(mean == 0, 0, beta * mean) - kl)
-    expected_risk = jnp.where(nobody, INF, mean)
+    log_partition = -jnp.where(mean_risk == 0, 0, beta * mean_risk) - kl
     return Posterior(
-        weights, log_softmax(scores, axis), log_partition, expected_risk, kl, log_ratio
+        weights=weights,
+        log_weights=log_softmax(scores, axis),
+        log_partition=jnp.where(nobody, -INF, log_partition),
+        expected_risk=jnp.where(nobody, INF, mean_risk),
+        kl=kl,
+        log_ratio=t + kl,
     )
 
 
@@ -111,7 +119,8 @@ def _posterior_jvp(axis: int, primals: Sequence, tangents: Sequence) -> tuple[Po
     gaps = jnp.where(read, risks - lax.stop_gradient(_at_largest(risks, at.log_weights, axis)), 0)
     deviations = gaps - total(weights * gaps)
     weighted_deviations = weights * deviations
-    excess = _less_prior(weights, prior, at.log_ratio)
+    terms, near = _kl_terms(weights, prior, at.log_ratio), abs(at.log_ratio) < 1
+    excess = jnp.where(near, weights * jnp.where(near, at.log_ratio, 0) - terms, weights - prior)
 
     by_data = centred(-beta * d_risks - d_beta * deviations, weights, axis)
     by_prior = centred(d_logits, weights, axis)
@@ -120,7 +129,7 @@ def _posterior_jvp(axis: int, primals: Sequence, tangents: Sequence) -> tuple[Po
     # Two forms of one slope. The first cancels when the KL is large, the second when it is small.
     kl_slope = jnp.where(
         at.kl < 1,
-        _kl_terms(weights, prior, at.log_ratio) - weights * at.kl,
+        terms - weights * at.kl,
         -beta * weighted_deviations - excess,
     )
     tangent = Posterior(
@@ -134,24 +143,12 @@ def _posterior_jvp(axis: int, primals: Sequence, tangents: Sequence) -> tuple[Po
     return at, Posterior(*(jnp.where(solved, x, 0) for x in tangent))
 
 
-def _less_prior(weights: Array, prior: Array, log_ratio: Array) -> Array:
-    """weights - prior, which is prior * (e^t - 1) for t = `log_ratio`."""
-    near = abs(log_ratio) < 1
-    t = jnp.where(near, log_ratio, 0)
-    return jnp.where(near, prior * (t + _series(t, lambda power: 1)), weights - prior)
-
-
-def _kl_terms(weights: Array, prior: Array, log_ratio: Array) -> Array:
-    """prior * (t e^t - e^t + 1) for t = `log_ratio`. None is negative, and their sum is the KL."""
-    near = abs(log_ratio) < 1
-    series = _series(jnp.where(near, log_ratio, 0), lambda power: power - 1)
-    direct = weights * (jnp.where(weights == 0, 0, log_ratio) - 1) + prior
-    return jnp.where(near, prior * series, direct)
-
-
-def _series(t: Array, coefficient: Callable[[int], int]) -> Array:
-    """The sum of coefficient(k) t^k / k! from k = 2, to the precision of t if |t| < 1."""
-    series = 0.0
-    for power in range(19 if t.dtype == jnp.float64 else 11, 1, -1):
-        series = series * t + coefficient(power) / math.factorial(power)
-    return t * t * series
+def _kl_terms(weights: Array, prior: Array, t: Array) -> Array:
+    """w (e^-t - 1 + t), where w e^-t is `prior`. For t = log(w / prior), their sum is the KL."""
+    near = abs(t) < 1
+    # There the three terms would cancel. Their series is cut where it falls below a rounding unit.
+    u, series = jnp.where(near, -t, 0), 0.0
+    for power in range(18 if t.dtype == jnp.float64 else 10, 1, -1):
+        series = series * u + 1 / math.factorial(power)
+    direct = prior + weights * (jnp.where(weights == 0, 0, t) - 1)
+    return jnp.where(near, weights * u * u * series, direct)

@@ -117,18 +117,17 @@ _SOMEONE_TAKES_MASS = checks.Rule("be positive for some member of each group", _
 def _split_prior(group_logits: Array, groups: Array, shares: Array, where: Array) -> Array:
     group_logits, groups, shares, where = inputs.same_rank(group_logits, groups, shares, where)
     groups = jnp.where(where, groups, 0)
-    is_share = _SHARE.holds(shares, where)
-    shares = jnp.where(where & is_share, shares, 0)
+    shares = jnp.where(where, jnp.where(checks.NON_NEGATIVE.holds(shares), shares, jnp.nan), 0)
     shares = jnp.broadcast_to(shares, (*shares.shape[:-1], groups.shape[-1]))
     totals = sums(shares, groups, group_logits.shape[-1])
     taken = totals > 0
     log_masses = log_softmax(jnp.where(taken, group_logits, -INF))
     per_share = log_masses - jnp.log(jnp.where(taken, totals, 1))
-    # NaN marks a group whose mass nobody takes, which is a mistake only if it has members.
-    per_share = jnp.where(taken | (group_logits == -INF), per_share, jnp.nan)
-    logits = jnp.where(where, of_own_group(per_share, groups) + log_of_mass(shares), -INF)
+    logits = of_own_group(per_share, groups) + log_of_mass(shares)
 
-    valid = (is_share & ~jnp.isnan(logits)).all(-1, keepdims=True)
-    valid &= (checks.LOGIT.holds(group_logits) & ~jnp.isnan(totals)).all(-1, keepdims=True)
+    # A bad share or group id has made some total NaN.
+    valid = (checks.LOGIT.holds(group_logits) & ~jnp.isnan(totals)).all(-1, keepdims=True)
     valid &= (log_masses > -INF).any(-1, keepdims=True) | ~where.any(-1, keepdims=True)
+    unclaimed = of_own_group(~taken & (group_logits > -INF), groups) & where
+    valid &= ~unclaimed.any(-1, keepdims=True)
     return checks.nan_unless(jnp.where(logits == -INF, -INF, logits), valid)

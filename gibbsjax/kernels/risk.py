@@ -9,12 +9,17 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels.softmax import INF, largest, log_softmax, log_sum_exp, softmax
+from gibbsjax.kernels.softmax import INF, largest, log_softmax, log_sum_exp
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.blocks import by_rows, flattens_freely, tiled
 from gibbsjax.kernels.support.shapes import BatchOfCandidates, PerProblem, ProblemResult
 from gibbsjax.kernels.support.transforms import differentiated_as, is_perturbed, jvp_of
 from gibbsjax.kernels.sweep import sum_table
+
+# How many nats the two ways of rounding a score may differ by. exp(40) is far inside float32.
+MOST_ROUNDING = 40
+# On a CPU, XLA joins all the work on a block into one pass only if it has this many rows.
+LEAST_FUSED_ROWS = 4096
 
 
 def mixture_log_loss(
@@ -90,22 +95,31 @@ def checked_mean(log_densities: Any, log_weights: Any, row_weights: Any) -> tupl
 # The formula, on each row.
 
 
-def joint_scores(log_densities: Array, log_weights: Array, axis: int) -> tuple[Array, Array]:
-    """log(w f) less a level for each row, and that level. The log weights must be 0 or less.
+@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _mix(log_densities: Array, log_weights: Array, axis: int) -> tuple[Array, Array]:
+    """log sum_j w_j f_j with the axis kept, and the responsibilities r. No log w is above 0."""
+    # The barrier keeps XLA from storing this sum for its second use, which is slower than adding.
+    level = largest(log_densities + lax.optimization_barrier(log_weights), axis)
+    # A log weight loses its digits when added to a log density of -1,000, so the level comes off
+    # first. Past 1e9 the level is too coarse for that, and the limits keep exp within range.
+    scores = (log_densities - level) + log_weights
+    least = (log_densities + log_weights) - level - MOST_ROUNDING
+    masses = jnp.exp(jnp.minimum(jnp.maximum(scores, least), MOST_ROUNDING))
+    total = masses.sum(axis, keepdims=True)
+    return level + jnp.log(total), masses * (1 / (total + jnp.finfo(total.dtype).tiny))
 
-    The level is taken from the densities first, since a log weight would lose its digits if it
-    were added to a log density of -1,000.
-    """
-    log_densities = jnp.where(log_weights == -INF, -INF, log_densities)
-    level = largest(log_densities + log_weights, axis)
-    return (log_densities - level) + log_weights, level
+
+@_mix.defjvp
+def _mix_jvp(axis: int, primals: Sequence, tangents: Sequence) -> tuple[tuple, tuple]:
+    log_mixture, shares = _mix(*primals, axis)
+    d_scores = jnp.where(shares > 0, tangents[0] + tangents[1], 0)
+    mean = (shares * d_scores).sum(axis, keepdims=True)
+    return (log_mixture, shares), (mean, shares * (d_scores - mean))
 
 
-def row_losses(log_densities: Array, log_weights: Array, axis: int) -> Array:
-    """-log sum_j w_j f_j, with the axis kept."""
+def _row_losses(log_densities: Array, log_weights: Array, axis: int) -> Array:
     log_weights = log_weights - largest(log_weights, axis)
-    scores, level = joint_scores(log_densities, log_weights, axis)
-    log_mixture = level + log_sum_exp(scores, axis)
+    log_mixture, _ = _mix(jnp.where(log_weights == -INF, -INF, log_densities), log_weights, axis)
     losses = log_sum_exp(log_weights, axis) - log_mixture
     # An impossible or NaN row sends no gradient to the weights through their normalisation.
     return jnp.where(log_mixture > -INF, losses, lax.stop_gradient(-log_mixture))
@@ -113,7 +127,7 @@ def row_losses(log_densities: Array, log_weights: Array, axis: int) -> Array:
 
 @jax.jit
 def _log_loss(log_densities: Array, log_weights: Array) -> Array:
-    return by_rows(row_losses, log_densities, log_weights)[..., 0]
+    return by_rows(_row_losses, log_densities, log_weights)[..., 0]
 
 
 # Its mean.
@@ -183,25 +197,29 @@ def _block_sums(
     with_gradient: bool, table: Array, log_weights: Array, counts: Array
 ) -> tuple[Array, Array]:
     """Weighted sums of the losses and of their gradients w - r, for normalised log w[1, M]."""
-    places = jnp.arange(log_weights.shape[1])[None]
-    is_leader = places == log_weights.argmax()
-    leader_limit = jnp.where(is_leader, INF, jnp.zeros_like(log_weights))
-    (table, log_weights, counts, leader_limit), axis = tiled(
-        table, log_weights, counts, leader_limit
-    )
-    rows = 3 - axis
+    limits, weights, n = jnp.finfo(table.dtype), jnp.exp(log_weights[0]), counts.sum()
+    is_leader = jnp.arange(len(weights)) == weights.argmax()
+    # With the least float for -inf, a row that nobody can produce has r = w, and so no gradient.
+    table = jnp.where((counts == 0) | (log_weights == -INF) | (table == -INF), limits.min, table)
+    tiles, axis = tiled(table, log_weights, counts, is_leader[None].astype(table.dtype))
+    table, log_weights, counts, leader = tiles
+    log_mixture, shares = _mix(table, log_weights, axis)
+    # If such a row counts, its loss is the largest float. A `where` here would split the pass.
+    impossible = jnp.sign(counts) * (1 - jnp.sign(log_mixture - limits.min))
+    losses = jnp.minimum(impossible * limits.max - counts * log_mixture, limits.max)
 
-    scores, level = joint_scores(jnp.where(counts == 0, 0, table), log_weights, axis)
-    log_total = log_sum_exp(scores, axis)
-    losses = -counts * (level + log_total)
+    def over_rows(terms: Array) -> Array:
+        return lax.optimization_barrier(terms.sum(3 - axis)).sum(0)
+
     if not with_gradient:
-        risk = lax.optimization_barrier(losses.sum(rows)).sum()
-        return risk, jnp.zeros_like(risk, shape=is_leader.size)
-    possible = jnp.sign(jnp.exp(log_total))
-    gradients = counts * (possible * jnp.exp(log_weights) - softmax(scores, axis))
-    # XLA passes over the block once for each result. The gradient sums to 0, so one of its
-    # entries is spare: the loss is added to the leader's, and both come from a single pass.
-    both = gradients + jnp.minimum(jnp.maximum(losses, -leader_limit), leader_limit)
-    sums = lax.optimization_barrier(both.sum(rows)).sum(0)
-    others = jnp.where(is_leader[0], 0, sums)
-    return sums.sum(), jnp.where(is_leader[0], -others.sum(), others)
+        loss = lax.optimization_barrier(losses).sum()
+        gradient = jnp.zeros_like(loss, shape=len(weights))
+    elif len(table) > 1 and counts.size >= LEAST_FUSED_ROWS:
+        # A pass has only one result. The gradient sums to 0, so the leader's entry follows from
+        # the others, and its place in the result can carry the loss.
+        sums = over_rows(counts * shares + leader * losses)
+        loss, others = sums.sum() - n, jnp.where(is_leader, 0, n * weights - sums)
+        gradient = jnp.where(is_leader, -others.sum(), others)
+    else:
+        loss, gradient = losses.sum(), n * weights - over_rows(counts * shares)
+    return jnp.where(loss >= limits.max, INF, loss), gradient

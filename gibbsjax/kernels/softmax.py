@@ -12,9 +12,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from gibbsjax.kernels.support.arrays import namespace, stop_gradient
+from gibbsjax.kernels.support.arrays import namespace
 
 INF = math.inf
 
@@ -32,8 +32,12 @@ def log_of_mass(x: Any) -> Any:
 
 def largest(scores: Any, axis: int = -1) -> Any:
     """The maximum, as a constant that is safe to subtract: the least float in place of -inf."""
-    xp = namespace(scores)
-    return xp.maximum(stop_gradient(scores).max(axis, keepdims=True), xp.finfo(scores.dtype).min)
+    least = namespace(scores).finfo(scores.dtype).min
+    if namespace(scores) is not jnp:
+        return scores.max(axis, keepdims=True, initial=least)
+    # Unlike `jnp.max`, this makes the floor part of the reduction, and not a step after it.
+    top = lax.reduce(lax.stop_gradient(scores), least, lax.max, (axis % scores.ndim,))
+    return jnp.expand_dims(top, axis)
 
 
 def centred(values: Array, weights: Array, axis: int = -1) -> Array:

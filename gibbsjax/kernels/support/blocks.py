@@ -23,12 +23,12 @@ CACHE_CELLS = 2**21
 # A block is this fraction of the table, so that a few temporaries add up to under a tenth of it,
 # within limits: smaller blocks do not repay waking the threads, and larger ones leave the cache.
 BLOCKS, LEAST_BLOCK_CELLS, MOST_BLOCK_CELLS = 26, 2**18, 2**20
-# A block is a whole number of tiles of this many rows. Threads share out the tiles.
-TILE_ROWS = 128
+# Threads share out a block's tiles. A tile has this many rows, or the fewer if they are so wide.
+TILE_ROWS, WIDE_TILE_ROWS, WIDE_COLUMNS = 128, 16, 256
 # A row this short cannot fill a CPU's vectors, so tiles are transposed to run along the rows.
 NARROW_COLUMNS = 24
-# Fewer rows than this do not repay the rearranging.
-LEAST_TILED_ROWS = 2048
+# Fewer tiles than this do not repay the rearranging.
+LEAST_TILES = 4
 
 
 def is_large(cells: Any) -> bool:
@@ -93,12 +93,12 @@ def sum_blocks(
 
 def tiled(*operands: Array) -> tuple[list[Array], int]:
     """Tables as (tiles, rows, M) or, if narrow, as (tiles, M, rows), and the axis that M is on."""
-    rows = _rows(operands)
-    if not isinstance(rows, int) or rows < LEAST_TILED_ROWS:
+    rows, columns = _rows(operands), _row_cells(operands)
+    if not _has_tiles(rows, columns):
         return [x[None] for x in operands], 2
-    tile = rows if rows % TILE_ROWS else TILE_ROWS
-    tiles = [x[None] if len(x) == 1 else x.reshape(-1, tile, x.shape[1]) for x in operands]
-    if not _is_narrow(rows, _row_cells(operands)):
+    size = rows if rows % _tile_rows(columns) else _tile_rows(columns)
+    tiles = [x[None] if len(x) == 1 else x.reshape(-1, size, x.shape[1]) for x in operands]
+    if not _is_narrow(rows, columns):
         return tiles, 2
     return [_in_memory(x.swapaxes(1, 2)) for x in tiles], 1
 
@@ -163,8 +163,19 @@ def _as_tables(run: Callable, *operands: Array) -> Any:
     return jax.tree.map(lambda x: x.reshape(*batch, x.shape[-1]), results)
 
 
+def _tile_rows(columns: int) -> int:
+    return WIDE_TILE_ROWS if columns > WIDE_COLUMNS else TILE_ROWS
+
+
+def _has_tiles(rows: Any, columns: int) -> bool:
+    return isinstance(rows, int) and rows >= LEAST_TILES * _tile_rows(columns)
+
+
 def _is_narrow(rows: Any, columns: int) -> bool:
-    return isinstance(rows, int) and rows >= LEAST_TILED_ROWS and columns <= NARROW_COLUMNS
+    if not _has_tiles(rows, columns):
+        return False
+    # A table that does not divide into tiles is transposed whole, which costs about twice as much.
+    return columns <= NARROW_COLUMNS // (2 if rows % TILE_ROWS else 1)
 
 
 def _by_platform(loop: Callable, whole: Callable, *operands: Array) -> Any:
@@ -187,8 +198,8 @@ def _cut(operands: Sequence[Array], row_cells: int) -> tuple[int, int, int]:
     rows = _rows(operands)
     cells = min(max(rows * row_cells // BLOCKS, LEAST_BLOCK_CELLS), MOST_BLOCK_CELLS)
     size = math.ceil(rows / math.ceil(rows * row_cells / cells))
-    if size > TILE_ROWS:
-        size = min(math.ceil(size / TILE_ROWS) * TILE_ROWS, rows)
+    if _has_tiles(size, row_cells):
+        size = min(size + -size % _tile_rows(row_cells), rows)
     return rows, size, math.ceil(rows / size)
 
 
