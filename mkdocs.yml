@@ -22,6 +22,6 @@ nav:
   - index.md
   - choosing.md
   - With a table: [tables.md, files.md, layouts.md, report.md, command-line.md, sklearn.md, migrating.md]
-  - With JAX: [tuning.md, models.md, online.md, scale.md]
+  - With JAX: [tuning.md, models.md, recipes.md, online.md, scale.md]
   - Reference: [mathematics.md, duplicates.md, conventions.md, api.md, benchmarks.md]
   - architecture.md
