@@ -83,7 +83,7 @@ def other_speed_ups(table, logits):
         f"{ETAS} etas with gradients, against a matrix product": (sweep_twins(table), "jit"),
         "`decompose`": (mixture_twins("decompose", finite, logits), "jit"),
         "`group_mass`": (
-            group_twins("group_mass", np.exp(table - table[0].max()).clip(max=1e6), count),
+            group_twins("group_mass", np.exp(table - table.max(1, keepdims=True)), count),
             "jit",
         ),
         "`group_log_mass`": (group_twins("group_log_mass", finite, count), "jit"),

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels.softmax import INF, largest, log_softmax, log_sum_exp
+from gibbsjax.kernels.softmax import INF, largest, log_softmax, softmax
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.blocks import by_rows, flattens_freely, tiled
 from gibbsjax.kernels.support.shapes import BatchOfCandidates, PerProblem, ProblemResult
@@ -117,17 +117,36 @@ def _mix_jvp(axis: int, primals: Sequence, tangents: Sequence) -> tuple[tuple, t
     return (log_mixture, shares), (mean, shares * (d_scores - mean))
 
 
-def _row_losses(log_densities: Array, log_weights: Array, axis: int) -> Array:
+def _losses_and_shares(log_densities: Array, log_weights: Array, axis: int) -> tuple[Array, Array]:
     log_weights = log_weights - largest(log_weights, axis)
-    log_mixture, _ = _mix(jnp.where(log_weights == -INF, -INF, log_densities), log_weights, axis)
-    losses = log_sum_exp(log_weights, axis) - log_mixture
-    # An impossible or NaN row sends no gradient to the weights through their normalisation.
-    return jnp.where(log_mixture > -INF, losses, lax.stop_gradient(-log_mixture))
+    read = jnp.where(log_weights == -INF, -INF, log_densities)
+    log_mixture, shares = _mix(read, log_weights, axis)
+    # The floor matters only if no component has weight, and then makes the loss +inf.
+    total = jnp.exp(log_weights).sum(axis, keepdims=True) + jnp.finfo(read.dtype).tiny
+    return jnp.log(total) - log_mixture, shares
 
 
-@jax.jit
-def _log_loss(log_densities: Array, log_weights: Array) -> Array:
-    return by_rows(_row_losses, log_densities, log_weights)[..., 0]
+@jax.custom_jvp
+def _row_losses(log_densities: Array, log_weights: Array) -> Array:
+    return by_rows(lambda *x, axis: _losses_and_shares(*x, axis)[0], log_densities, log_weights)[
+        ..., 0
+    ]
+
+
+@_row_losses.defjvp
+def _row_losses_jvp(primals: Sequence, tangents: Sequence) -> tuple[Array, Array]:
+    """The slopes are -r in the log densities, and w - r in the log weights."""
+    losses, shares = by_rows(_losses_and_shares, *primals)
+    weights, d_densities, d_weights, shares = inputs.same_rank(
+        by_rows(softmax, primals[1]), *tangents, shares
+    )
+    by_weights = (weights * jnp.where(weights > 0, d_weights, 0)).sum(-1)
+    by_shares = (shares * jnp.where(shares > 0, d_densities + d_weights, 0)).sum(-1)
+    # A row that is impossible or NaN has no slope.
+    return losses[..., 0], jnp.where(losses[..., 0] < INF, by_weights - by_shares, 0)
+
+
+_log_loss = jax.jit(_row_losses)
 
 
 # Its mean.

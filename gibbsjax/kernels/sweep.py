@@ -66,9 +66,10 @@ def _by_products(block_sums: Callable, table: Array, log_weights: Array, shares:
     least = table.shape[1] * float(limits.tiny / limits.eps)
     sound = (mixtures.min(1, keepdims=True) > least) & (level < limits.max)
     counted = jnp.where(sound, shares, 0)
-    mixtures = jnp.maximum(mixtures, least)
-    losses = -(counted * level).sum() - (counted * jnp.log(mixtures)).sum(0)
-    gradients = weights * (counted.sum() - product("ik,im->km", counted / mixtures, densities))
+    logs = jnp.log(jnp.maximum(mixtures, least))
+    losses = -(counted * level).sum() - product("i,ik->k", counted[:, 0], logs)
+    ratios = product("ik,im->km", counted / (mixtures + limits.tiny), densities)
+    gradients = weights * (counted.sum() - ratios)
     return _with_rows_redone(block_sums, (losses, gradients), table, log_weights, shares - counted)
 
 

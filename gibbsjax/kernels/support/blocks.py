@@ -20,9 +20,11 @@ from gibbsjax.kernels.support.sharding import explicit_axes, mesh_of, over_shard
 
 # Up to this many cells, a table and its temporaries fit in a CPU's last cache.
 CACHE_CELLS = 2**21
-# A block is this fraction of the table, so that a few temporaries add up to under a tenth of it,
-# within limits: smaller blocks do not repay waking the threads, and larger ones leave the cache.
-BLOCKS, LEAST_BLOCK_CELLS, MOST_BLOCK_CELLS = 26, 2**18, 2**20
+# A table is cut into this many blocks, so that temporaries stay under a tenth of it. The formulas
+# that sum hold two copies of a block, and those with a result for each row hold four.
+SUMMED_BLOCKS, MAPPED_BLOCKS = 26, 46
+# Smaller blocks do not repay waking the threads, and larger ones leave the cache.
+LEAST_BLOCK_CELLS, MOST_BLOCK_CELLS = 200_000, 2**20
 # Threads share out a block's tiles. A tile has this many rows, or the fewer if they are so wide.
 TILE_ROWS, WIDE_TILE_ROWS, WIDE_COLUMNS = 128, 16, 256
 # A row this short cannot fill a CPU's vectors, so tiles are transposed to run along the rows.
@@ -42,7 +44,7 @@ def map_blocks(formula: Callable, *operands: Array) -> Any:
         return formula(*operands)
 
     def loop(*operands: Array) -> Any:
-        rows, size, count = _cut(operands, _row_cells(operands))
+        rows, size, count = _cut(operands, _row_cells(operands), MAPPED_BLOCKS)
 
         @jax.jit  # One trace serves both for the shapes and for the loop.
         def block(start: Array) -> Any:
@@ -75,7 +77,7 @@ def sum_blocks(
         return formula(*others, jnp.broadcast_to(weights, (_rows(others), 1)))
 
     def loop(*operands: Array) -> Any:
-        rows, size, count = _cut(operands, row_cells)
+        rows, size, count = _cut(operands, row_cells, SUMMED_BLOCKS)
 
         @jax.jit
         def block(number: Array) -> Any:
@@ -190,13 +192,13 @@ def _row_cells(operands: Sequence[Array]) -> int:
     return max(math.prod(x.shape[1:]) for x in operands)
 
 
-def _cut(operands: Sequence[Array], row_cells: int) -> tuple[int, int, int]:
+def _cut(operands: Sequence[Array], row_cells: int, blocks: int) -> tuple[int, int, int]:
     """The rows of the table, those of a block, and the number of blocks.
 
     The last block backs up over its neighbour, since padding would copy the table.
     """
     rows = _rows(operands)
-    cells = min(max(rows * row_cells // BLOCKS, LEAST_BLOCK_CELLS), MOST_BLOCK_CELLS)
+    cells = min(max(rows * row_cells // blocks, LEAST_BLOCK_CELLS), MOST_BLOCK_CELLS)
     size = math.ceil(rows / math.ceil(rows * row_cells / cells))
     if _has_tiles(size, row_cells):
         size = min(size + -size % _tile_rows(row_cells), rows)
