@@ -1,4 +1,5 @@
 import gc
+from contextlib import ExitStack
 from pathlib import Path
 
 import jax
@@ -41,7 +42,12 @@ def _room_for_compiled_code():
 
 
 @pytest.fixture(autouse=True)
-def _setting_for_doctests(doctest_namespace):
+def _setting_for_doctests(doctest_namespace, request):
+    """The manual's pages are users' programs, so they run under JAX's usual promotion."""
     doctest_namespace.update(jax=jax, jnp=jnp)
-    with np.printoptions(precision=4):
+    with ExitStack() as stack:
+        stack.enter_context(np.printoptions(precision=4))
+        if request.path.suffix == ".md":
+            stack.enter_context(jax.numpy_rank_promotion("allow"))
+            stack.enter_context(jax.numpy_dtype_promotion("standard"))
         yield

@@ -16,10 +16,10 @@ from jax import Array, lax
 
 from gibbsjax.kernels.softmax import (
     INF,
-    centred,
     finite_or_zero,
     gibbs_scores,
     largest,
+    less_mean,
     log_softmax,
     log_sum_exp,
     softmax,
@@ -122,8 +122,8 @@ def _posterior_jvp(axis: int, primals: Sequence, tangents: Sequence) -> tuple[Po
     terms, near = _kl_terms(weights, prior, at.log_ratio), abs(at.log_ratio) < 1
     excess = jnp.where(near, weights * jnp.where(near, at.log_ratio, 0) - terms, weights - prior)
 
-    by_data = centred(-beta * d_risks - d_beta * deviations, weights, axis)
-    by_prior = centred(d_logits, weights, axis)
+    by_data = less_mean(-beta * d_risks - d_beta * deviations, weights, axis)
+    by_prior = less_mean(d_logits, weights, axis)
     d_log_weights, d_log_mean = by_data + by_prior, total(excess * d_logits)
     d_mean = total(weights * d_risks)
     # Two forms of one slope. The first cancels when the KL is large, the second when it is small.

@@ -40,7 +40,7 @@ def largest(scores: Any, axis: int = -1) -> Any:
     return jnp.expand_dims(top, axis)
 
 
-def centred(values: Array, weights: Array, axis: int = -1) -> Array:
+def less_mean(values: Array, weights: Array, axis: int = -1) -> Array:
     """`values` less their mean under `weights`, accurate even where one weight is nearly 1.
 
     That candidate's difference from the mean is lost to rounding at first. The second
@@ -89,12 +89,12 @@ def _above_zero(total: Any) -> Any:
 
 def _softmax_tangent(weights: Array, _: Array, tangent: Array, axis: int) -> Array:
     read = weights > 0
-    return jnp.where(read, weights * centred(jnp.where(read, tangent, 0), weights, axis), 0)
+    return jnp.where(read, weights * less_mean(jnp.where(read, tangent, 0), weights, axis), 0)
 
 
 def _log_softmax_tangent(log_weights: Array, scores: Array, tangent: Array, axis: int) -> Array:
     read = log_weights > -INF
-    return jnp.where(read, centred(jnp.where(read, tangent, 0), softmax(scores, axis), axis), 0)
+    return jnp.where(read, less_mean(jnp.where(read, tangent, 0), softmax(scores, axis), axis), 0)
 
 
 def _log_sum_exp_tangent(result: Array, scores: Array, tangent: Array, axis: int) -> Array:

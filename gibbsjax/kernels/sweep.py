@@ -67,7 +67,7 @@ def _by_products(block_sums: Callable, table: Array, log_weights: Array, shares:
     sound = (mixtures.min(1, keepdims=True) > least) & (level < limits.max)
     counted = jnp.where(sound, shares, 0)
     logs = jnp.log(jnp.maximum(mixtures, least))
-    losses = -(counted * level).sum() - product("i,ik->k", counted[:, 0], logs)
+    losses = -(counted * level).sum() - (counted * logs).sum(0)
     ratios = product("ik,im->km", counted / (mixtures + limits.tiny), densities)
     gradients = weights * (counted.sum() - ratios)
     return _with_rows_redone(block_sums, (losses, gradients), table, log_weights, shares - counted)

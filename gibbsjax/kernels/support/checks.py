@@ -52,13 +52,6 @@ def _offender(name: str, value: np.ndarray, holds: np.ndarray | np.bool) -> str:
     return f", but {name}{own or ''} is {value[tuple(own)]!s}"
 
 
-def spoil(x: Array, valid: Array) -> Array:
-    """`x`, with NaN for its value and its derivatives where the input was not valid."""
-    # 0 / 0 at run time: JAX 0.10 compiles the exponential of a literal NaN to arbitrary numbers.
-    flag = jnp.asarray(valid, x.dtype)
-    return x * (flag / flag)
-
-
 def nan_unless(x: Array, valid: Array) -> Array:
     """`x` where the input was valid, and elsewhere NaN with derivative 0."""
     # 0 / 0 at run time: JAX 0.10 compiles the exponential of a literal NaN to arbitrary numbers.
@@ -143,23 +136,3 @@ def as_shares(row_weights: Array) -> tuple[Array, Array]:
     """The same, divided by their sum."""
     counts, valid = as_counts(row_weights)
     return counts / counts.sum(), valid
-
-
-def row_count(table: Array, row_weights: Array | None) -> Array:
-    """n, the sum of the row weights: NaN if they are not valid."""
-    if row_weights is None:
-        return jnp.asarray(len(table), table.dtype)
-    valid = NON_NEGATIVE.holds(row_weights).all() & NOT_ALL_ZERO.holds(row_weights)
-    return spoil(row_weights.sum(), valid)
-
-
-def counted(row_weights: Array) -> Array:
-    """The row weights, with no gradient for a row that is never read."""
-    return jnp.where(row_weights == 0, 0, row_weights)
-
-
-def row_shares(table: Array, row_weights: Array | None) -> tuple[Array, Array]:
-    """Each row's share of a mean, and n."""
-    counts = jnp.ones(len(table), table.dtype) if row_weights is None else counted(row_weights)
-    n = row_count(table, row_weights)
-    return counts / n, n

@@ -5,8 +5,7 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
@@ -29,30 +28,6 @@ def _combine_members(size: int, batched: Sequence[bool], flags: Array) -> tuple[
 def any_in_batch(flags: Array) -> Array:
     """Whether any flag is set, in any member of any enclosing `vmap`."""
     return in_any_member(flags.any())
-
-
-def told_batch_size(function: Callable) -> Callable:
-    """`function(members, *arrays)`, where `members` counts the problems of enclosing `vmap`s."""
-
-    @custom_vmap
-    def run(*arrays: Array) -> Any:
-        return function(1, *arrays)
-
-    @run.def_vmap
-    def run_batch(size: int, batched: Sequence[bool], *arrays: Array) -> tuple[Any, Any]:
-        def mapped(members: int, *arrays: Array) -> Any:
-            in_axes = [0 if is_batched else None for is_batched in batched]
-            return jax.vmap(partial(function, members * size), in_axes)(*arrays)
-
-        results = told_batch_size(mapped)(*arrays)
-        return results, jax.tree.map(lambda _: True, results)
-
-    return run
-
-
-def unless_spoilt(quick: Array, careful: Callable[[], Array]) -> Array:
-    """`quick`, unless it holds a NaN, as a product does that has read 0 * inf or padding."""
-    return lax.cond(any_in_batch(jnp.isnan(quick.sum())), lambda _: careful(), lambda x: x, quick)
 
 
 def is_perturbed(tangent: Any) -> bool:
