@@ -73,7 +73,9 @@ def checked_groups(
     elif isinstance(groups, Tracer):
         raise ValueError("num_groups must be given when groups is traced, since it sets a shape")
     limit = num_groups or MAX_GROUPS
-    in_range = checks.Rule(f"be from 0 to {limit - 1}", lambda ids: (ids >= 0) & (ids < limit))
+    in_range = checks.Requirement(
+        f"be from 0 to {limit - 1}", lambda ids: (ids >= 0) & (ids < limit)
+    )
     if where.ndim and not isinstance(groups, Tracer) and not isinstance(where, Tracer):
         groups = np.where(where, groups, 0)
     if not isinstance(where, Tracer):

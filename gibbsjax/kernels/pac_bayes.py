@@ -15,8 +15,8 @@ from gibbsjax.kernels.support.shapes import PerCandidate, Scalar
 # Newton's method starts within a factor of 2 of the root, and then doubles its digits each step.
 NEWTON_STEPS = {"float32": 4, "float64": 6}
 
-_CONFIDENCE = checks.Rule("be above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
-_BOUNDED_RISK = checks.Rule(
+_CONFIDENCE = checks.Requirement("be above 0 and at most 1", lambda x: (x > 0) & (x <= 1))
+_BOUNDED_RISK = checks.Requirement(
     "be from 0 to 1", lambda risks, logits: ((risks >= 0) & (risks <= 1)) | (logits == -INF)
 )
 
@@ -68,7 +68,9 @@ def checked_bound(
         inputs.check_shape("log_weights", log_weights, (count,), meaning="one for each candidate")
         checks.check_logits("log_weights", log_weights)
     _BOUNDED_RISK.check("risks", risks, logits if log_weights is None else log_weights)
-    n = checks.checked_scalar("n", n, checks.Rule("be finite and 1 or more", _enough_rows), dtype)
+    n = checks.checked_scalar(
+        "n", n, checks.Requirement("be finite and 1 or more", _enough_rows), dtype
+    )
     return risks, n, checks.checked_scalar("delta", delta, _CONFIDENCE, dtype), logits
 
 

@@ -19,7 +19,7 @@ from gibbsjax.kernels.support.products import product_or
 from gibbsjax.kernels.support.shapes import PerCandidate, Predictions, Scalar, Table
 from gibbsjax.kernels.support.transforms import differentiated_as
 
-_DRAWS = checks.Rule(f"be from 0 to {2**31 - 1}", lambda x: (x >= 0) & (x <= 2**31 - 1))
+_DRAWS = checks.Requirement(f"be from 0 to {2**31 - 1}", lambda x: (x >= 0) & (x <= 2**31 - 1))
 
 
 def predict(

@@ -106,11 +106,13 @@ def _someone_takes_mass(shares: Any, groups: Any, group_logits: Any, where: Any)
     return np.isin(ids, ids[has_mass & (shares > 0)]) | ~has_mass
 
 
-_MASS_ON_MEMBERS = checks.Rule("be finite for some group that has members", _mass_on_members)
-_SHARE = checks.Rule(
+_MASS_ON_MEMBERS = checks.Requirement("be finite for some group that has members", _mass_on_members)
+_SHARE = checks.Requirement(
     checks.NON_NEGATIVE.demand, lambda x, where: checks.NON_NEGATIVE.holds(x) | ~where
 )
-_SOMEONE_TAKES_MASS = checks.Rule("be positive for some member of each group", _someone_takes_mass)
+_SOMEONE_TAKES_MASS = checks.Requirement(
+    "be positive for some member of each group", _someone_takes_mass
+)
 
 
 @jax.jit

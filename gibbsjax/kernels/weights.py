@@ -70,7 +70,7 @@ def gibbs(
         [0.6457 0.3543]
     """
     rounded, eta, n, logits = checked_problem(risks, eta, n, prior_logits)
-    return _gibbs(rounded, inputs.rounding_residue(risks, rounded), eta, n, logits)
+    return _gibbs(rounded, inputs.rounding_error(risks, rounded), eta, n, logits)
 
 
 def gibbs_from_losses(
@@ -107,7 +107,7 @@ def checked_losses(losses: Any, eta: Any, prior_logits: Any, row_weights: Any) -
     rows, count = inputs.table_shape("losses", rounded)
     return (
         rounded,
-        inputs.rounding_residue(losses, rounded),
+        inputs.rounding_error(losses, rounded),
         checks.checked_scalar("eta", eta, checks.TEMPERATURE, dtype),
         checks.checked_single_prior(prior_logits, count, dtype),
         checks.checked_row_weights(row_weights, rows, dtype),
@@ -139,13 +139,13 @@ def inverse_temperature(eta: Array, n: Array, logits: Array) -> Array:
 
 
 @jax.jit
-def _gibbs(risks: Array, residue: Array | None, eta: Array, n: Array, logits: Array) -> Gibbs:
+def _gibbs(risks: Array, roundoff: Array | None, eta: Array, n: Array, logits: Array) -> Gibbs:
     beta = inverse_temperature(eta, n, logits)
-    if residue is None:
+    if roundoff is None:
         return _weigh(risks, beta, logits)
-    risks, residue, column, logits = inputs.same_rank(risks, residue, beta[..., None], logits)
+    risks, roundoff, column, logits = inputs.same_rank(risks, roundoff, beta[..., None], logits)
     offset = leading_risk(risks, column, logits)
-    gaps = inputs.centred(risks, offset, residue)
+    gaps = inputs.centred(risks, offset, roundoff)
     return _about_offset(gaps, offset[..., 0], column[..., 0], logits)
 
 
@@ -172,15 +172,15 @@ def _about_offset(gaps: Array, offset: Array, beta: Array, logits: Array) -> Gib
 
 @jax.jit
 def _from_losses(
-    losses: Array, residue: Array | None, eta: Array, logits: Array, row_weights: Array | None
+    losses: Array, roundoff: Array | None, eta: Array, logits: Array, row_weights: Array | None
 ) -> Gibbs:
     counts, valid = (None, True) if row_weights is None else checks.as_counts(row_weights)
     # Shared by a whole batch of priors, so that the table is still summed only once.
     present = in_any_member(logits != -INF)
     baseline = leading_losses(*lax.stop_gradient((losses, present, counts)))
     gaps = _column_sums(losses, baseline, counts)
-    if residue is not None:
-        gaps += _column_sums(residue, jnp.zeros((1, 1), losses.dtype), counts)
+    if roundoff is not None:
+        gaps += _column_sums(roundoff, jnp.zeros((1, 1), losses.dtype), counts)
     offset = (baseline[:, 0] * (1 if counts is None else counts)).sum()
 
     beta = inverse_temperature(eta, jnp.asarray(valid, eta.dtype), logits)

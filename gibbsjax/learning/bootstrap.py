@@ -64,7 +64,7 @@ def bootstrap_weights(
 def _bootstrap(
     key: Array,
     losses: Array,
-    residue: Array | None,
+    roundoff: Array | None,
     eta: Array,
     logits: Array,
     row_weights: Array | None,
@@ -84,7 +84,7 @@ def _bootstrap(
     baseline = leading_losses(
         *lax.stop_gradient((losses, present, None if row_weights is None else counts))
     )
-    gaps = jnp.where(read, inputs.centred(losses, baseline, residue), 0)
+    gaps = jnp.where(read, inputs.centred(losses, baseline, roundoff), 0)
     infinite = (gaps == INF).any(0)
 
     # A last column of ones sums the random weights in the same product.

@@ -68,7 +68,7 @@ def diversity_prior(
         checks.NOT_ALL_ZERO.check("where", present)
     return _diversity_prior(
         table,
-        inputs.rounding_residue(predictions, table),
+        inputs.rounding_error(predictions, table),
         find_duplicates(predictions, row_weights=row_weights, where=present),
         checks.checked_scalar("scale", scale, checks.POSITIVE, dtype),
         checks.checked_row_weights(row_weights, rows, dtype),
@@ -80,7 +80,7 @@ def diversity_prior(
 @replicated_results
 def _diversity_prior(
     table: Array,
-    residue: Array | None,
+    roundoff: Array | None,
     groups: Array,
     scale: Array,
     row_weights: Array | None,
@@ -105,7 +105,7 @@ def _diversity_prior(
         lambda: first_copies(jnp.where(jnp.isinf(fixed), fixed, 0)),
         lambda: jnp.zeros_like(first),
     )
-    alike = similarities_of(_as_points(finite_or_zero(table), residue, shares, scale, present))
+    alike = similarities_of(_as_points(finite_or_zero(table), roundoff, shares, scale, present))
     alike = jnp.where(patterns[:, None] == patterns[None], alike, 0)
     masses = diverse_masses(alike, jnp.zeros_like(first), present & (first == jnp.arange(count)))
     copies = jnp.bincount(first, length=count).astype(table.dtype)
@@ -113,7 +113,7 @@ def _diversity_prior(
 
 
 def _as_points(
-    table: Array, residue: Array | None, shares: Array, scale: Array, present: Array
+    table: Array, roundoff: Array | None, shares: Array, scale: Array, present: Array
 ) -> Array:
     """Columns whose Euclidean distances are the RMS distances in table[n, M, K], over `scale`."""
     _, count, outcomes = table.shape
@@ -130,7 +130,7 @@ def _as_points(
     mean = fixed.sum(1, keepdims=True) / present.sum(dtype=fixed.dtype)
     spreads = jnp.where(present, (((fixed - mean) * roots) ** 2).sum(0), INF)
     centre = lax.dynamic_slice_in_dim(fixed, spreads.argmin(), 1, axis=1)
-    points = inputs.centred(points, centre, None if residue is None else flat(residue))
+    points = inputs.centred(points, centre, None if roundoff is None else flat(roundoff))
     return jnp.where(present[None], points, 0) * roots
 
 

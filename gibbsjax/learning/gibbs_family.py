@@ -19,12 +19,12 @@ class GibbsFamily(NamedTuple):
     """The prior's, of shape (M,), with a maximum of 0."""
 
     @classmethod
-    def of(cls, risks: Array, residue: Array | None, n: Array, logits: Array) -> "GibbsFamily":
+    def of(cls, risks: Array, roundoff: Array | None, n: Array, logits: Array) -> "GibbsFamily":
         """For risks[..., M], what rounding took from them, and n[...]."""
         risks, counts, prior = inputs.same_rank(risks, n[..., None], logits)
         gaps = jnp.where(prior == -INF, INF, risks)
-        if residue is not None:
-            gaps = inputs.centred(gaps, _least(gaps), residue.reshape(gaps.shape))
+        if roundoff is not None:
+            gaps = inputs.centred(gaps, _least(gaps), roundoff.reshape(gaps.shape))
         gaps -= _least(gaps)
         gaps = jnp.where(gaps == INF, INF, finite_or_zero(gaps) * counts)
         return cls(gaps, logits - largest(logits))

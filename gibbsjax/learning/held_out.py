@@ -18,19 +18,19 @@ Objective = Callable[..., Array]
 
 
 class Problem(NamedTuple):
-    """The arguments of a fit, checked. A residue is what rounding took from float64 host data."""
+    """The arguments of a fit, checked. A roundoff is what rounding took from float64 host data."""
 
     data: Any
-    data_residue: Any
+    data_roundoff: Any
     risks: Any
-    risk_residue: Any
+    risk_roundoff: Any
     n: Any
     logits: Any
     row_weights: Any = None
 
     def family(self) -> GibbsFamily:
         """The weights to choose from."""
-        return GibbsFamily.of(self.risks, self.risk_residue, self.n, self.logits)
+        return GibbsFamily.of(self.risks, self.risk_roundoff, self.n, self.logits)
 
     def is_valid(self) -> Array:
         """The traced form of `checked_fit`."""
@@ -53,9 +53,9 @@ class Problem(NamedTuple):
         """The data as log densities whose rows all share their weights."""
         table, _, row_weights = checked_mean(self.data, self.logits, self.row_weights)
         shares = row_shares(row_weights, table.shape[:-1], table.dtype).ravel()
-        arrays = table, self.data_residue
-        table, residue = jax.tree.map(lambda x: x.reshape(len(shares), -1), arrays)
-        return MixtureTable(table, residue, self.possible(), shares)
+        arrays = table, self.data_roundoff
+        table, roundoff = jax.tree.map(lambda x: x.reshape(len(shares), -1), arrays)
+        return MixtureTable(table, roundoff, self.possible(), shares)
 
 
 def checked_fit(data: Any, risks: Any, n: Any, objective: Any, prior_logits: Any) -> Problem:
@@ -73,13 +73,13 @@ def checked_fit(data: Any, risks: Any, n: Any, objective: Any, prior_logits: Any
     count = inputs.as_floats("n", n, dtype)
     inputs.check_broadcasts("n", count, rounded.shape[:-1], meaning="one for each row of risks")
     checks.POSITIVE.check("n", count)
-    data_residue = None
+    data_roundoff = None
     if objective is mixture_risk:
         table = inputs.as_floats("data", data, dtype)
         inputs.check_candidates("data", table, len(logits))
-        data, data_residue = table, inputs.rounding_residue(data, table)
-    residue = inputs.rounding_residue(risks, rounded)
-    return Problem(data, data_residue, rounded, residue, count, logits)
+        data, data_roundoff = table, inputs.rounding_error(data, table)
+    roundoff = inputs.rounding_error(risks, rounded)
+    return Problem(data, data_roundoff, rounded, roundoff, count, logits)
 
 
 def measure_through(value_and_gradient: Callable, log_weights_at: Callable, point: Array) -> tuple:

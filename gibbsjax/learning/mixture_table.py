@@ -15,7 +15,7 @@ from gibbsjax.learning.linear_algebra import dot, either
 
 
 def centred_rows(
-    table: Array, residue: Array | None, possible: Array, shares: Array
+    table: Array, roundoff: Array | None, possible: Array, shares: Array
 ) -> tuple[Array, Array]:
     """table[..., M] less each row's largest log density, and the mean loss that this takes out.
 
@@ -25,7 +25,7 @@ def centred_rows(
     table, possible = inputs.same_rank(table, possible)
     table = jnp.where(shares == 0, 0, jnp.where(possible, table, -INF))
     levels = finite_or_zero(table.max(-1, keepdims=True))
-    return inputs.centred(table, levels, residue), -(shares * levels).sum()
+    return inputs.centred(table, levels, roundoff), -(shares * levels).sum()
 
 
 def row_shares(row_weights: Array | None, rows: tuple, dtype: jnp.dtype) -> Array:
@@ -38,7 +38,7 @@ class MixtureTable(NamedTuple):
     """The loss on rows that share their weights, less its `constant`. Not differentiable."""
 
     table: Array
-    residue: Array | None
+    roundoff: Array | None
     possible: Array
     shares: Array
     densities: Array | None = None
@@ -46,7 +46,7 @@ class MixtureTable(NamedTuple):
 
     def exponentiated(self) -> "MixtureTable":
         """With the densities stored, so that no later pass needs an exponential of each cell."""
-        centred, _ = centred_rows(self.table, self.residue, self.possible, self.shares[:, None])
+        centred, _ = centred_rows(self.table, self.roundoff, self.possible, self.shares[:, None])
         return self._replace(densities=jnp.exp(centred))
 
     def constant(self) -> Array:
@@ -89,11 +89,11 @@ class MixtureTable(NamedTuple):
         """The sum over blocks of `formula(centred rows, their constant, their shares)`."""
 
         def block(table: Array, *others: Array) -> Array:
-            *residue, shares = others
-            parts = centred_rows(table, residue[0] if residue else None, self.possible, shares)
+            *roundoff, shares = others
+            parts = centred_rows(table, roundoff[0] if roundoff else None, self.possible, shares)
             return formula(*parts, shares[:, 0])
 
-        operands = (self.table,) if self.residue is None else (self.table, self.residue)
+        operands = (self.table,) if self.roundoff is None else (self.table, self.roundoff)
         return sum_blocks(block, *operands, row_weights=self.shares, row_cells=row_cells)
 
 

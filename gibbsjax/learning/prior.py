@@ -142,7 +142,7 @@ def _fit_prior(
     optimizer: optax.GradientTransformation | None,
 ) -> PriorFit:
     if problem.risks.ndim == 1:
-        by_task = ("data", "data_residue", "risks", "risk_residue")
+        by_task = ("data", "data_roundoff", "risks", "risk_roundoff")
         arrays = {name: getattr(problem, name) for name in by_task}
         problem = problem._replace(**jax.tree.map(lambda x: jnp.asarray(x)[None], arrays))
     rows = next(math.prod(x.shape[:2]) for x in jax.tree.leaves(problem.data) if x.ndim > 1)
@@ -201,8 +201,8 @@ def _prepared(objective: Objective, problem: Problem, grid: Array) -> tuple[Arra
         curve = lax.map(lambda x: lax.stop_gradient(loss(family.at_log_eta(x))), grid)
         return curve, jax.value_and_grad(loss), 0.0
 
-    def table_of(data: Array, residue: Array | None, risks: Array) -> MixtureTable:
-        task = Problem(data, residue, risks, None, jnp.ones((), risks.dtype), problem.logits)
+    def table_of(data: Array, roundoff: Array | None, risks: Array) -> MixtureTable:
+        task = Problem(data, roundoff, risks, None, jnp.ones((), risks.dtype), problem.logits)
         return task.as_mixture_table().exponentiated()
 
     def rough_loss(log_eta: Array) -> Array:
@@ -212,7 +212,7 @@ def _prepared(objective: Objective, problem: Problem, grid: Array) -> tuple[Arra
         values, gradients = jax.vmap(MixtureTable.value_and_gradient)(tables, log_weights)
         return values.mean(), gradients / len(values)
 
-    tables = jax.vmap(table_of)(problem.data, problem.data_residue, problem.risks)
+    tables = jax.vmap(table_of)(problem.data, problem.data_roundoff, problem.risks)
     return (
         lax.map(rough_loss, grid),
         value_and_gradient,

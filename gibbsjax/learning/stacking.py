@@ -52,11 +52,11 @@ def stack(
     dtype = inputs.float_type(log_densities, prior_logits)
     table = inputs.as_floats("log_densities", log_densities, dtype)
     shape = inputs.table_shape("log_densities", table)
-    residue = inputs.rounding_residue(log_densities, table)
+    roundoff = inputs.rounding_error(log_densities, table)
     return _solved(
         problems.of_log_densities,
         table,
-        residue,
+        roundoff,
         _checked(shape, dtype, row_weights, prior_logits, strength),
     )
 

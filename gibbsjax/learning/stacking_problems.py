@@ -16,7 +16,7 @@ from gibbsjax.learning.implicit import differentiable, loss_at_optimum
 from gibbsjax.learning.invalid import gated, nan_unless
 from gibbsjax.learning.objectives import LogLoss, Pinball, SquaredError, pinball_loss
 
-LEVEL = checks.Rule("be from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+LEVEL = checks.Requirement("be from 0 to 1", lambda x: (x >= 0) & (x <= 1))
 
 # If some candidate makes no error at all, the unit of error is this share of the worst one's.
 PERFECT_UNIT = 1e-3
@@ -80,8 +80,8 @@ def _first(flags: Any) -> Any:
     return namespace(flags).where(flags.any(), flags.argmax(), -1)
 
 
-def of_log_densities(table: Any, residue: Any, options: Options) -> Stack:
-    """Stacking under log loss. `residue` is what rounding took from the table, or None."""
+def of_log_densities(table: Any, roundoff: Any, options: Options) -> Stack:
+    """Stacking under log loss. `roundoff` is what rounding took from the table, or None."""
     xp, setting = namespace(table), _setting(table, options)
     unread, ruled_out = setting.shares[:, None] == 0, setting.logits[None] == -INF
     table = xp.where(ruled_out, -INF, xp.where(unread, 0, table))
@@ -91,9 +91,9 @@ def of_log_densities(table: Any, residue: Any, options: Options) -> Stack:
     table, setting = gated(valid, (table, setting._replace(valid=valid)))
 
     level = finite_or_zero(shift)
-    residue = None if residue is None else xp.where(unread, 0, residue)
+    roundoff = None if roundoff is None else xp.where(unread, 0, roundoff)
     # A row of ones has the same loss whatever the weights.
-    densities = xp.exp(xp.where(impossible[:, None], 0, _centred(table, level[:, None], residue)))
+    densities = xp.exp(xp.where(impossible[:, None], 0, _centred(table, level[:, None], roundoff)))
 
     fit = _solve(LogLoss(densities, setting.shares), xp.ones_like(setting.logits), setting)
     infinite = xp.where(impossible.any(), INF, 0)
@@ -105,10 +105,10 @@ def of_log_densities(table: Any, residue: Any, options: Options) -> Stack:
     )
 
 
-def _centred(table: Any, level: Any, residue: Any) -> Any:
+def _centred(table: Any, level: Any, roundoff: Any) -> Any:
     if namespace(table) is not np:
-        return inputs.centred(table, level, residue)
-    return table - level if residue is None else table - level + residue
+        return inputs.centred(table, level, roundoff)
+    return table - level if roundoff is None else table - level + roundoff
 
 
 def _usable(errors: Any, options: Options) -> tuple[Any, _Setting, Any, Any]:

@@ -137,8 +137,8 @@ def _prepared(objective: Objective, problem: Problem, grid: Array) -> tuple[Arra
         table, shares = inputs.same_rank(
             table, row_shares(row_weights, rows, table.dtype)[..., None]
         )
-        residue = jax.tree.map(lambda x: x.reshape(table.shape), problem.data_residue)
-        table, constant = centred_rows(table, residue, problem.possible(), shares)
+        roundoff = jax.tree.map(lambda x: x.reshape(table.shape), problem.data_roundoff)
+        table, constant = centred_rows(table, roundoff, problem.possible(), shares)
         problem = problem._replace(data=table)
     loss = partial(problem.loss, objective)
     # One point at a time, so that memory does not grow with their number.

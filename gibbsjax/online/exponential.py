@@ -21,7 +21,7 @@ from gibbsjax.kernels.support.pytrees import pytree
 from gibbsjax.kernels.support.shapes import Scalar
 from gibbsjax.online.rule import History, Rule, least, unless_asleep
 
-_SHARE = checks.Rule("be from 0 to 1", lambda x: (x >= 0) & (x <= 1))
+_SHARE = checks.Requirement("be from 0 to 1", lambda x: (x >= 0) & (x <= 1))
 
 
 def hedge(eta: Scalar) -> Rule:
@@ -69,7 +69,7 @@ def adahedge() -> Rule:
     return _AdaHedge()
 
 
-def _checked(name: str, value: Any, rule: checks.Rule) -> Any:
+def _checked(name: str, value: Any, rule: checks.Requirement) -> Any:
     return checks.checked_scalar(name, value, rule, inputs.float_type(value))
 
 

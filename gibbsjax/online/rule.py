@@ -13,7 +13,7 @@ from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.shapes import PerCandidate, Scalar
 from gibbsjax.learning.invalid import gated, nan_unless
 
-_FINITE = checks.Rule(
+_FINITE = checks.Requirement(
     "be finite for this rule, except where the expert is asleep",
     lambda losses, awake: (abs(losses) != INF) | ~awake,
 )
@@ -96,7 +96,7 @@ class Rule(ABC):
         check_losses(self, rounded, flags, logits)
         if aggregate_loss is None:
             return _update(
-                self, state, rounded, flags, None, inputs.rounding_residue(losses, rounded)
+                self, state, rounded, flags, None, inputs.rounding_error(losses, rounded)
             )
         aggregate = inputs.as_floats("aggregate_loss", aggregate_loss, logits.dtype)
         inputs.check_shape("aggregate_loss", aggregate, (), meaning="a scalar")
@@ -174,7 +174,7 @@ def least(x: Array) -> Array:
 
 
 def above_least(
-    rule: Rule, losses: Array, read: Array, residue: Array | None = None
+    rule: Rule, losses: Array, read: Array, roundoff: Array | None = None
 ) -> tuple[Array, Array]:
     """Each round's losses less their least, with 0 for those that are not read, and that least.
 
@@ -182,7 +182,7 @@ def above_least(
     """
     read = jnp.broadcast_to(read, losses.shape)
     shared = least(jnp.where(read, losses, INF))
-    losses = inputs.centred(losses, shared, residue)
+    losses = inputs.centred(losses, shared, roundoff)
     if rule.needs_finite_losses:
         losses = jnp.where(losses == INF, jnp.nan, losses)
     return jnp.where(read, losses, 0), shared[..., 0]
@@ -241,11 +241,11 @@ def _update(
     losses: Array,
     awake: Array | None,
     aggregate: Array | None,
-    residue: Array | None = None,
+    roundoff: Array | None = None,
 ) -> State:
     valid, rule, state = guarded(rule, state)
     losses, aggregate = gated(valid, (losses, aggregate))
-    losses, shared = above_least(rule, losses, readable(state.prior_logits, awake), residue)
+    losses, shared = above_least(rule, losses, readable(state.prior_logits, awake), roundoff)
     weights = rule._weights(state.memory, state.prior_logits, awake)
     aggregate = None if aggregate is None else aggregate - shared
     return advanced(rule, state, weights, losses, awake, aggregate)

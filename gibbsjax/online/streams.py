@@ -65,7 +65,7 @@ def run(
     """
     table, flags, state = _checked(rule, "losses", losses, prior_logits, awake, state)
     check_losses(rule, table, flags, state.prior_logits)
-    return _run(rule, state, table, inputs.rounding_residue(losses, table), flags)
+    return _run(rule, state, table, inputs.rounding_error(losses, table), flags)
 
 
 def forecast(
@@ -135,11 +135,11 @@ def _checked(
 
 @jax.jit
 def _run(
-    rule: Rule, state: State, losses: Array, residue: Array | None, awake: Array | None
+    rule: Rule, state: State, losses: Array, roundoff: Array | None, awake: Array | None
 ) -> Run:
     valid, rule, state = guarded(rule, state)
     logits = state.prior_logits
-    losses, _ = above_least(rule, gated(valid, losses), readable(logits[None], awake), residue)
+    losses, _ = above_least(rule, gated(valid, losses), readable(logits[None], awake), roundoff)
     memory = varying_like(state.memory, (rule, state, awake, losses))
 
     def by_round() -> tuple[Any, History]:

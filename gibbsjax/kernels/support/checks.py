@@ -1,4 +1,4 @@
-"""Which values are valid. A rule raises on concrete values, and gives NaN on traced ones."""
+"""Which values are valid. A requirement raises on concrete values, and gives NaN on traced ones."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from gibbsjax.kernels.support.inputs import as_floats, check_candidates, check_s
 HOST_CHECK_CELLS = 2**16
 
 
-class Rule(NamedTuple):
+class Requirement(NamedTuple):
     """A demand on an argument, written with operators that NumPy and JAX share."""
 
     demand: str
@@ -46,7 +46,7 @@ def _offender(name: str, value: np.ndarray, holds: np.ndarray | np.bool) -> str:
     index = np.unravel_index(holds.argmin(), holds.shape)
     if holds.ndim < value.ndim:
         return f", but {name}{list(map(int, index))} does not" if index else ""
-    # The rule may have broadcast the value against its context.
+    # The requirement may have broadcast the value against its context.
     own = [int(min(i, size - 1)) for i, size in zip(index[::-1], value.shape[::-1], strict=False)]
     own.reverse()
     return f", but {name}{own or ''} is {value[tuple(own)]!s}"
@@ -59,13 +59,13 @@ def nan_unless(x: Array, valid: Array) -> Array:
     return jnp.where(valid, x, 0) + (flag / flag - 1)
 
 
-TEMPERATURE = Rule("be 0 or more", lambda x: x >= 0)
-POSITIVE = Rule("be positive and finite", lambda x: (x > 0) & (x < INF))
-NON_NEGATIVE = Rule("be finite and not negative", lambda x: (x >= 0) & (x < INF))
-NOT_ALL_ZERO = Rule("have a positive entry", lambda x: (x > 0).any())
-LOGIT = Rule("not be NaN or +inf", lambda x: x < INF)
-SOME_MASS = Rule("have a finite entry", lambda x: (x > -INF).any(-1))
-RISK = Rule(
+TEMPERATURE = Requirement("be 0 or more", lambda x: x >= 0)
+POSITIVE = Requirement("be positive and finite", lambda x: (x > 0) & (x < INF))
+NON_NEGATIVE = Requirement("be finite and not negative", lambda x: (x >= 0) & (x < INF))
+NOT_ALL_ZERO = Requirement("have a positive entry", lambda x: (x > 0).any())
+LOGIT = Requirement("not be NaN or +inf", lambda x: x < INF)
+SOME_MASS = Requirement("have a finite entry", lambda x: (x > -INF).any(-1))
+RISK = Requirement(
     "not be NaN or -inf, except where the logit is -inf",
     lambda risks, logits: (risks > -INF) | (logits == -INF),
 )
@@ -82,11 +82,11 @@ def valid_logits(logits: Array) -> Array:
     return LOGIT.holds(logits).all(-1) & SOME_MASS.holds(logits)
 
 
-def checked_scalar(name: str, value: Any, rule: Rule, dtype: np.dtype) -> Any:
-    """One float that obeys `rule`."""
+def checked_scalar(name: str, value: Any, requirement: Requirement, dtype: np.dtype) -> Any:
+    """One float that meets `requirement`."""
     value = as_floats(name, value, dtype)
     check_shape(name, value, (), meaning="a scalar (jax.vmap maps over many)")
-    rule.check(name, value)
+    requirement.check(name, value)
     return value
 
 

@@ -55,23 +55,23 @@ def as_floats(name: str, value: Any, dtype: np.dtype) -> Any:
         return as_array(name, value).astype(dtype)
 
 
-def rounding_residue(original: Any, rounded: AnyArray) -> np.ndarray | None:
+def rounding_error(original: Any, rounded: AnyArray) -> np.ndarray | None:
     """What rounding took from float64 or integer host data, so that a core can centre it."""
     if isinstance(original, Array) or isinstance(rounded, Array) or rounded.dtype == _FLOAT64:
         return None
     original = np.asarray(original)
     if np.can_cast(original.dtype, _FLOAT32):
         return None
-    residue = np.zeros_like(rounded)
-    return np.subtract(original, rounded, out=residue, where=np.isfinite(rounded))
+    roundoff = np.zeros_like(rounded)
+    return np.subtract(original, rounded, out=roundoff, where=np.isfinite(rounded))
 
 
-def centred(rounded: Array, offset: Array, residue: Array | None) -> Array:
-    """The original less `offset`, with the digits that `rounding_residue` kept."""
-    if residue is None:
+def centred(rounded: Array, offset: Array, roundoff: Array | None) -> Array:
+    """The original less `offset`, with the digits that `rounding_error` kept."""
+    if roundoff is None:
         return rounded - offset
     # XLA would add the two parts back together if a caller's `jit` made them constants.
-    return lax.optimization_barrier(rounded - offset) + residue
+    return lax.optimization_barrier(rounded - offset) + roundoff
 
 
 def as_integers(name: str, x: AnyArray) -> Any:
