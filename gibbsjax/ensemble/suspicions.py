@@ -31,23 +31,24 @@ def equal_to_the_target(problem: Problem) -> np.ndarray:
     return np.flatnonzero(equal)
 
 
-def concentration(
-    problem: Problem, candidate: int, groupings: list[np.ndarray]
-) -> tuple[int, int, float] | None:
-    """The first grouping with a part that holds most of the loss, that part, and its share."""
-    if len(problem) < TELLING_ROWS:
-        return None
+def loss_shares(problem: Problem, candidate: int) -> np.ndarray:
+    """Each row's share of a candidate's finite loss."""
     losses = problem.columns(np.arange(problem.candidates) == candidate).losses()[:, 0]
     if not problem.targets.size:  # The zero of a log density or a bare loss means nothing.
         losses -= np.fmin.reduce(losses)
     losses = np.nan_to_num(losses, posinf=0).clip(0) * problem.shares
-    for number, parts in enumerate(groupings):
-        shares = np.bincount(parts, losses) / losses.sum()
-        part = int(np.nan_to_num(shares).argmax())
-        share, size = float(shares[part]), problem.shares[parts == part].sum()
-        if share > 0.5 and share * (1 - size) > LOPSIDED * size * (1 - share) and size < 1 - 1e-9:
-            return number, part, share
-    return None
+    return np.nan_to_num(losses / losses.sum())
+
+
+def dominant_part(
+    losses: np.ndarray, shares: np.ndarray, parts: np.ndarray
+) -> tuple[int, float] | None:
+    """The part of the rows that holds most of `loss_shares`, if one does, and its share."""
+    sums = np.bincount(parts, losses)
+    part = int(sums.argmax())
+    share, size = float(sums[part]), shares[parts == part].sum()
+    lopsided = share * (1 - size) > LOPSIDED * size * (1 - share) and (parts != part).any()
+    return (part, share) if len(parts) >= TELLING_ROWS and share > 0.5 and lopsided else None
 
 
 def loses_to_a_constant(problem: Problem, fit: Fit, method: str) -> bool:

@@ -59,7 +59,7 @@ def cross_validate(
                 inside[method][share] += np.stack([covered, ~np.isnan(low)]) @ test.row_weights
 
     rows = np.isin(np.arange(len(problem)), np.concatenate([split.test for split in splits]))
-    coverage = {k: {s: float(a / b) for s, (a, b) in v.items()} for k, v in inside.items()}
+    coverage = {k: {s: float(a / b) for s, (a, b) in v.items() if b} for k, v in inside.items()}
     held_out = HeldOut(dict(losses), replace(judged, cells=judged.cells[:, :0]))
     return Validation(held_out, rows, etas, coverage)
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from gibbsjax.ensemble.assessment import Assessment
 from gibbsjax.ensemble.folds import clusters_span_time
-from gibbsjax.ensemble.suspicions import concentration, equal_to_the_target
+from gibbsjax.ensemble.suspicions import dominant_part, equal_to_the_target, loss_shares
 from gibbsjax.ensemble.verdict import FEWEST_GROUPS
 from gibbsjax.options import Settings
 from gibbsjax.tables.forecasts import Forecasts
@@ -91,31 +92,30 @@ class Remarks:
     def _on_the_loss(self) -> Iterator[str]:
         problem, forecasts = self.assessment.problem, self.forecasts
         best, rival = next(iter(self.assessment.standings)), self.assessment.verdict_best
+        has_series = problem.series is not None
         if self.assessment.verdict.comparison and rival is not None:
-            why = (
-                "each series counts equally"
-                if problem.series is not None
-                else "wild values are pulled back"
-            )
-            yield f"The verdict's best single model is {forecasts.names[rival]!r}, which leads once {why}."
-        labels = (
-            forecasts.labels() | {"cluster": forecasts.clusters} if problem.series is None else {}
-        )
-        labels = {source: own for source, own in labels.items() if own is not None}
-        groupings = [np.arange(len(problem)), *(own.codes[self.rows] for own in labels.values())]
-        if found := concentration(problem, best, groupings):
-            grouping, part, share = found
-            if not grouping:
-                place = self._place(part)
-                yield f"One row makes up {share:.0%} of the best model's loss: {place}."
-            else:
-                source, own = list(labels.items())[grouping - 1]
-                yield (
-                    f"The rows with {source} {own.names[part]!r} make up {share:.0%} of the best "
-                    "model's loss, and so decide the weights. With by, each series counts equally."
-                )
+            why = "each series counts equally" if has_series else "wild values are pulled back"
+            name = forecasts.names[rival]
+            yield f"The verdict's best single model is {name!r}, which leads once {why}."
+        if not has_series:
+            yield from islice(self._on_concentration(best), 1)
         if self.assessment.loses_to_a_constant:
             yield "The combination does worse than a constant, the same forecast on every row."
+
+    def _on_concentration(self, best: int) -> Iterator[str]:
+        problem, forecasts = self.assessment.problem, self.forecasts
+        losses, shares = loss_shares(problem, best), problem.shares
+        if found := dominant_part(losses, shares, np.arange(len(losses))):
+            row, share = found
+            yield f"One row makes up {share:.0%} of the best model's loss: {self._place(row)}."
+        series = {"cluster": forecasts.clusters} | forecasts.labels()
+        for title, labels in series.items():
+            if labels and (found := dominant_part(losses, shares, labels.codes[self.rows])):
+                yield (
+                    f"The rows with {title} {labels.names[found[0]]!r} make up {found[1]:.0%} of "
+                    "the best model's loss, and so decide the weights. With by, each series counts "
+                    "equally."
+                )
 
     def _on_validation(self) -> Iterator[str]:
         problem, verdict, gap = self.assessment.problem, self.assessment.verdict, self.settings.gap
