@@ -72,6 +72,8 @@ def fit(problem: Problem, recipe: Recipe, methods: Sequence[str]) -> Fit:
         heaviest = whole.log_weights[methods[0]].max(0)[weighed]
         chosen[weighed] = best_few(training, heaviest, first, recipe.max_models)
     del training  # Its tables need not live through the second fit.
+    # So few candidates could not tell which of them is wild.
+    problem = replace(problem, cells=whole.guard.apply(problem.cells, problem.series))
     return replace(_fit(problem, recipe, methods, chosen, set_aside)[0], unrestricted=whole)
 
 

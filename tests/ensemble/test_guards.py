@@ -97,6 +97,13 @@ def test_a_wild_cell_decides_neither_the_weights_nor_a_prediction(kind, size):
     assert abs(gj.weigh(table, folds=0, robust=False, **options).predict(spoilt)).max() > 100
 
 
+def test_a_wild_cell_does_not_decide_between_two_chosen_models():
+    table = load()
+    clean = weighed(table, max_models=2)
+    table["truth"][5] *= 1000
+    assert_allclose(weights(weighed(table, max_models=2)), weights(clean), atol=0.05)
+
+
 def test_a_wild_cell_is_found_beyond_the_rows_that_were_sampled():
     table = load(rows=10_000)
     clean = weighed(table)

@@ -81,8 +81,8 @@ class Kind(ABC):
         return best_loss
 
     def objective(self, values: np.ndarray, shares: np.ndarray, unit: float) -> Any:
-        """What `learning.simplex` minimises for stacking, or None if there is no such thing."""
-        return None
+        """What `learning.simplex` minimises for stacking, if the kind `stacks`."""
+        raise NotImplementedError
 
     def middles(self, cells: np.ndarray) -> np.ndarray:
         """For a kind with units, the numbers in each cell that aim at the target itself."""

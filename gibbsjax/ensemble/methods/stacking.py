@@ -17,10 +17,10 @@ def pulled_towards(training: Training, rows: np.ndarray) -> Weighting | None:
     kind, recipe = training.problem.kind, training.recipe
     # Errors whose squares overflow would turn the whole solution into NaN.
     usable = np.isfinite(training.gaps) | kind.is_smoothed
+    if not (kind.stacks and usable.any()):
+        return None
     values = training.values if usable.all() else training.values[..., usable]
     objective = kind.objective(values, training.shares, training.unit)
-    if objective is None or not usable.any():
-        return None
     start = 1 / np.sqrt(1 + finite_or_zero(training.gaps[usable]) / training.n)
     pull = rows[usable] / training.n
     weights = np.zeros(len(usable))
