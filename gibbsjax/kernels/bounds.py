@@ -109,16 +109,14 @@ def _mixture_bound(risks: Array, logits: Array, groups: Array | None, num_groups
 def _bound(
     risks: Array, beta: Array, logits: Array, groups: Array | None, num_groups: int
 ) -> Array:
-    operands = (risks, beta[..., None], logits, *([] if groups is None else [groups]))
-    risks, beta, logits, *grouping = inputs.same_rank(*operands)
+    risks, beta, logits = inputs.same_rank(risks, beta[..., None], logits)
     valid = checks.RISK.holds(risks, logits).all(-1, keepdims=True) & ~jnp.isnan(beta)
-    if grouping:
-        valid &= valid_groups(*grouping, num_groups)
+    if groups is not None:
+        risks, beta, logits, valid, groups = inputs.same_rank(risks, beta, logits, valid, groups)
+        valid &= valid_groups(groups, num_groups)
         logits = logits - largest(logits)
-        risks, logits = (
-            means(risks, logits, *grouping, num_groups),
-            log_sums(logits, *grouping, num_groups),
-        )
+        risks = means(risks, logits, groups, num_groups)
+        logits = log_sums(logits, groups, num_groups)
     log_masses = _log_masses(jnp.where(logits < INF, logits, 0))
     bounds = penalised_risks(risks, log_masses, jnp.where(jnp.isnan(beta), 1, beta))
     return checks.nan_unless(bounds, valid)

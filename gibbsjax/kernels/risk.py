@@ -82,7 +82,7 @@ def checked_mixture(log_densities: Any, log_weights: Any) -> tuple[Any, Any]:
 def checked_mean(log_densities: Any, log_weights: Any, row_weights: Any) -> tuple[Any, Any, Any]:
     """The arguments of `mixture_risk`, converted and validated."""
     log_densities, log_weights = checked_mixture(log_densities, log_weights)
-    rows = jnp.broadcast_shapes(log_densities.shape[:-1], log_weights.shape[:-1])
+    rows: Any = jnp.broadcast_shapes(log_densities.shape[:-1], log_weights.shape[:-1])
     if 0 in rows:
         raise ValueError(f"log_densities must have a row to average, got {log_densities.shape}")
     if row_weights is not None:
@@ -128,9 +128,10 @@ def _losses_and_shares(log_densities: Array, log_weights: Array, axis: int) -> t
 
 @jax.custom_jvp
 def _row_losses(log_densities: Array, log_weights: Array) -> Array:
-    return by_rows(lambda *x, axis: _losses_and_shares(*x, axis)[0], log_densities, log_weights)[
-        ..., 0
-    ]
+    def losses(*operands: Array, axis: int) -> Array:
+        return _losses_and_shares(*operands, axis=axis)[0]
+
+    return by_rows(losses, log_densities, log_weights)[..., 0]
 
 
 @_row_losses.defjvp
@@ -169,12 +170,12 @@ def _mean_loss(log_densities: Array, log_weights: Array, row_weights: Array | No
 
 @jax.jit
 def _mixture_risk(log_densities: Array, log_weights: Array, row_weights: Array | None) -> Array:
+    log_densities, log_weights = inputs.same_rank(log_densities, log_weights)
     count = log_weights.shape[-1]
     if log_weights.size != count or not flattens_freely(log_densities):
         return _mean_loss(log_densities, log_weights, row_weights)
     if row_weights is not None:
-        rows = jnp.broadcast_shapes(log_densities.shape[:-1], row_weights.shape)
-        row_weights = jnp.broadcast_to(row_weights, rows).ravel()
+        row_weights = jnp.broadcast_to(row_weights, log_densities.shape[:-1]).ravel()
     return _shared_risk(log_densities.reshape(-1, count), log_weights.ravel(), row_weights)
 
 
@@ -202,19 +203,20 @@ def _risk_and_gradient(table: Array, log_weights: Array, row_weights: Array | No
 
 def _one_pass(
     table: Array, log_weights: Array, row_weights: Array | None, *, with_gradient: bool
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array | None]:
     shares, valid = (None, None) if row_weights is None else checks.as_shares(row_weights)
-    sums = sum_table(partial(_block_sums, with_gradient), table, log_softmax(log_weights), shares)
+    sums = sum_table(_block_sums, with_gradient, table, log_softmax(log_weights), shares)
     rows = jnp.asarray(table.shape[0] if shares is None else 1, table.dtype)
-    risk, gradient = sums[0] / rows, sums[1] / rows
-    risk = jnp.where(log_weights.max() == -INF, INF, risk)
+    risk, gradient = jax.tree.map(lambda x: x / rows, sums)
+    nobody = log_weights.max() == -INF
+    risk = jnp.where(nobody, INF, risk)
     risk = risk if valid is None else checks.nan_unless(risk, valid)
-    return risk, jnp.where(risk > -INF, gradient, 0)
+    return risk, jax.tree.map(lambda x: jnp.where(nobody | jnp.isnan(risk), 0, x), gradient)
 
 
 def _block_sums(
     with_gradient: bool, table: Array, log_weights: Array, counts: Array
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array | None]:
     """Weighted sums of the losses and of their gradients w - r, for normalised log w[1, M]."""
     limits, weights, n = jnp.finfo(table.dtype), jnp.exp(log_weights[0]), counts.sum()
     is_leader = jnp.arange(len(weights)) == weights.argmax()
@@ -227,12 +229,12 @@ def _block_sums(
     impossible = jnp.sign(counts) * (1 - jnp.sign(log_mixture - limits.min))
     losses = jnp.minimum(impossible * limits.max - counts * log_mixture, limits.max)
 
+    # The barriers keep XLA from merging a sum's two stages, which would leave it to one thread.
     def over_rows(terms: Array) -> Array:
         return lax.optimization_barrier(terms.sum(3 - axis)).sum(0)
 
     if not with_gradient:
-        loss = lax.optimization_barrier(losses).sum()
-        gradient = jnp.zeros_like(loss, shape=len(weights))
+        loss, gradient = lax.optimization_barrier(losses).sum(), None
     elif len(table) > 1 and counts.size >= LEAST_FUSED_ROWS:
         # A pass has only one result. The gradient sums to 0, so the leader's entry follows from
         # the others, and its place in the result can carry the loss.

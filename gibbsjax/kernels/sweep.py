@@ -21,37 +21,44 @@ LEAST_MEMBERS, LEAST_CELLS = 3, 2**17
 # Rows that underflow are redone about this many cells at a time, counted over all weight vectors.
 REDONE_CELLS = 2**16
 
-Sums = tuple[Array, Array]
+Sums = tuple[Array, Array | None]
 
 
-def sum_table(block_sums: Callable, table: Array, log_weights: Array, shares: Array | None) -> Sums:
-    """The loss and its gradient, summed over rows, for normalised log weights of shape (M,).
+def sum_table(
+    formula: Callable, with_gradient: bool, table: Array, log_weights: Array, shares: Array | None
+) -> Sums:
+    """The loss and, if asked, its gradient, summed over rows, for normalised log weights[M].
 
-    `block_sums(block, log_weights[None], shares[:, None])` gives them in log space.
+    `formula(with_gradient, block, log_weights[None], shares[:, None])` gives them in log space.
     """
+    block_sums = partial(formula, with_gradient)
 
     def in_log_space(table: Array, log_weights: Array, shares: Array | None) -> Sums:
         return sum_blocks(block_sums, table, log_weights[None], row_weights=shares)
 
     def mapped(members: int, batched: Sequence[bool], *operands: Array) -> tuple[Sums, tuple]:
         table, log_weights, shares = operands
+        all_batched = True, (True if with_gradient else None)
         cells = members * table.size
-        worthwhile = members >= LEAST_MEMBERS and isinstance(cells, int) and cells >= LEAST_CELLS
+        worthwhile = isinstance(cells, int) and members >= LEAST_MEMBERS and cells >= LEAST_CELLS
         if batched[0] or batched[2] or not worthwhile:
             in_axes = [0 if is_batched else None for is_batched in batched]
-            return jax.vmap(in_log_space, in_axes)(*operands), (True, True)
-        formula, row_cells = partial(_by_products, block_sums), members + table.shape[1]
+            return jax.vmap(in_log_space, in_axes)(*operands), all_batched
+        by_products = partial(_by_products, block_sums, with_gradient)
+        row_cells = members + table.shape[1]
         sums = sum_blocks(
-            formula, table, log_weights[None], row_weights=shares, row_cells=row_cells
+            by_products, table, log_weights[None], row_weights=shares, row_cells=row_cells
         )
-        return sums, (True, True)
+        return sums, all_batched
 
     function = custom_vmap(in_log_space)
     function.def_vmap(mapped)
     return function(table, log_weights, shares)
 
 
-def _by_products(block_sums: Callable, table: Array, log_weights: Array, shares: Array) -> Sums:
+def _by_products(
+    block_sums: Callable, with_gradient: bool, table: Array, log_weights: Array, shares: Array
+) -> Sums:
     """The sums for log weights of shape (1, K, M)."""
     log_weights, limits = log_weights[0], jnp.finfo(table.dtype)
     weights = jnp.exp(log_weights)
@@ -69,7 +76,7 @@ def _by_products(block_sums: Callable, table: Array, log_weights: Array, shares:
     logs = jnp.log(jnp.maximum(mixtures, least))
     losses = -(counted * level).sum() - (counted * logs).sum(0)
     ratios = product("ik,im->km", counted / (mixtures + limits.tiny), densities)
-    gradients = weights * (counted.sum() - ratios)
+    gradients = weights * (counted.sum() - ratios) if with_gradient else None
     return _with_rows_redone(block_sums, (losses, gradients), table, log_weights, shares - counted)
 
 

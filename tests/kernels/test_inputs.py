@@ -38,6 +38,7 @@ VALID = {
     gj.mixture_risk: {"log_densities": TABLE, "log_weights": TWO, "row_weights": TWO},
     gj.decompose_risk: {"log_densities": TABLE, "log_weights": TWO, "row_weights": TWO},
     gj.decompose: {"log_densities": TABLE, "log_weights": TWO},
+    gj.pac_bayes_bound: {"risks": TWO, "log_weights": TWO, "n": 9.0, "prior_logits": TWO},
     gj.log_responsibilities: {"log_densities": TABLE, "log_weights": TWO},
     gj.linear_pool: {"log_probs": TABLE, "log_weights": TWO},
     gj.log_pool: {"log_probs": TABLE, "log_weights": TWO},

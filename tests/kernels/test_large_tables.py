@@ -161,6 +161,9 @@ def test_a_sweep_redoes_the_rows_on_which_its_product_underflows(shape, dtype):
             assert_accurate("log_loss", values[member], shares @ want["log_loss"], slack=64)
             assert_accurate("gradient", gradients[member], shares @ slopes, slack=64)
 
+    alone = jax.jit(jax.vmap(risk_of, (0, None)))(batch, kinds[layout])
+    assert_accurate("log_loss", alone, values, slack=64)
+
     table = kinds[np.zeros(rows, int)]
     table[-1, 2], batch[0, 2] = np.nan, -INF
     assert np.isnan(sweep(batch, table)[0]).tolist() == [False, True, True, True]

@@ -16,9 +16,7 @@ ROWS = 7
 
 def nested(f, batch, direction):
     """Values, gradients and Hessian-vector products, for a batch."""
-    return jax.vmap(lambda x: jax.jvp(jax.value_and_grad(jax.checkpoint(f)), (x,), (direction,)))(
-        batch
-    )
+    return jax.vmap(lambda x: jax.jvp(jax.value_and_grad(f), (x,), (direction,)))(batch)
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -39,7 +37,7 @@ def grad_of_scan(f, batch):
 
 
 def grad_of_jvp(f, batch):
-    return jax.grad(lambda w: jax.jvp(f, (w,), (batch[1],))[1])(batch[0])
+    return jax.grad(lambda w: jax.jvp(jax.checkpoint(f), (w,), (batch[1],))[1])(batch[0])
 
 
 def vmap_of_hessian(f, batch):

@@ -118,12 +118,7 @@ def by_rows(formula: Callable, *operands: Array) -> Any:
         return jax.tree.map(lambda x: x.swapaxes(axis, 2).reshape(-1, x.shape[axis]), results)
 
     def whole(*operands: Array) -> Any:
-        rows, columns = _table_shape(operands)
-        if (
-            not _is_narrow(rows, columns)
-            or is_large(rows * columns)
-            or not flattens_freely(*operands)
-        ):
+        if not _is_narrow(*_table_shape(operands)) or not flattens_freely(*operands):
             return formula(*operands, axis=-1)
         return _as_tables(lambda *tables: over_shards(on_tiles, tables, summed=False), *operands)
 
@@ -174,7 +169,8 @@ def _has_tiles(rows: Any, columns: int) -> bool:
 
 
 def _is_narrow(rows: Any, columns: int) -> bool:
-    if not _has_tiles(rows, columns):
+    """Whether to transpose. A large table that is still whole would gain nothing."""
+    if not _has_tiles(rows, columns) or is_large(rows * columns):
         return False
     # A table that does not divide into tiles is transposed whole, which costs about twice as much.
     return columns <= NARROW_COLUMNS // (2 if rows % TILE_ROWS else 1)
