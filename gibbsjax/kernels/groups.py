@@ -149,9 +149,11 @@ def _sum(weights: Array, groups: Array, num_groups: int) -> Array:
 
 
 def _log_sum(log_weights: Array, groups: Array, num_groups: int) -> Array:
-    top = jax.ops.segment_max(lax.stop_gradient(log_weights), groups, num_groups)
+    # A maximum may pass over a NaN, but not over the +inf that stands for it here.
+    marked = jnp.where(jnp.isnan(log_weights), INF, lax.stop_gradient(log_weights))
+    top = jax.ops.segment_max(marked, groups, num_groups)
     relative = log_weights - top[groups]
-    # This drops every member of a group whose top is NaN or infinite, so it has no gradient.
+    # This drops every member of a group whose top is infinite, so it has no gradient.
     masses = jnp.exp(jnp.where(relative > -INF, relative, -INF))
     return top + log_of_mass(_sum(masses, groups, num_groups))
 

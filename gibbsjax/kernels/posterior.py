@@ -70,7 +70,8 @@ def posterior(risks: Array, beta: Array, logits: Array, axis: int) -> Posterior:
         log_partition=jnp.where(nobody, -INF, log_partition),
         expected_risk=jnp.where(nobody, INF, mean_risk),
         kl=kl,
-        log_ratio=t + kl,
+        # The mean of t is 0 but for rounding, which the slope of the KL would magnify.
+        log_ratio=t + (kl - total(weights * jnp.maximum(t, -largest_float))),
     )
 
 

@@ -103,8 +103,10 @@ def _mix(log_densities: Array, log_weights: Array, axis: int) -> tuple[Array, Ar
     # A log weight loses its digits when added to a log density of -1,000, so the level comes off
     # first. Past 1e9 the level is too coarse for that, and the limits keep exp within range.
     scores = (log_densities - level) + log_weights
-    least = (log_densities + log_weights) - level - MOST_ROUNDING
-    masses = jnp.exp(jnp.minimum(jnp.maximum(scores, least), MOST_ROUNDING))
+    rounded = (log_densities + log_weights) - level
+    masses = jnp.exp(
+        jnp.minimum(jnp.maximum(scores, rounded - MOST_ROUNDING), rounded + MOST_ROUNDING)
+    )
     total = masses.sum(axis, keepdims=True)
     return level + jnp.log(total), masses * (1 / (total + jnp.finfo(total.dtype).tiny))
 
@@ -226,8 +228,8 @@ def _block_sums(
     table, log_weights, counts, leader = tiles
     log_mixture, shares = _mix(table, log_weights, axis)
     # If such a row counts, its loss is the largest float. A `where` here would split the pass.
-    impossible = jnp.sign(counts) * (1 - jnp.sign(log_mixture - limits.min))
-    losses = jnp.minimum(impossible * limits.max - counts * log_mixture, limits.max)
+    possible = jnp.sign(log_mixture - limits.min)
+    losses = (1 - possible) * jnp.sign(counts) * limits.max - possible * counts * log_mixture
 
     # The barriers keep XLA from merging a sum's two stages, which would leave it to one thread.
     def over_rows(terms: Array) -> Array:

@@ -73,9 +73,9 @@ def _by_products(
     least = table.shape[1] * float(limits.tiny / limits.eps)
     sound = (mixtures.min(1, keepdims=True) > least) & (level < limits.max)
     counted = jnp.where(sound, shares, 0)
-    logs = jnp.log(jnp.maximum(mixtures, least))
+    logs = jnp.log(mixtures + limits.tiny)
     losses = -(counted * level).sum() - (counted * logs).sum(0)
-    ratios = product("ik,im->km", counted / (mixtures + limits.tiny), densities)
+    ratios = product("ik,im->km", counted / jnp.maximum(mixtures, least), densities)
     gradients = weights * (counted.sum() - ratios) if with_gradient else None
     return _with_rows_redone(block_sums, (losses, gradients), table, log_weights, shares - counted)
 

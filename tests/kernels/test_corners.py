@@ -125,6 +125,12 @@ def test_a_row_that_nobody_can_produce(row, logits):
     assert not any(x.any() for x in (shares, *gradients))
 
 
+def test_a_nan_stays_in_its_group():
+    call = partial(gj.group_log_mass, groups=[0, 0, 1])
+    masses, (gradient,) = sum_and_gradients(call, [0, NAN, 2])
+    assert_array_equal([*masses, *gradient], [NAN, 2, 0, 0, 1])
+
+
 def test_an_empty_group(dtype):
     def everything(risks, logits):
         groups = {"groups": [0, 0, 1], "num_groups": 3}
