@@ -17,7 +17,7 @@ Solve = Callable[[Any], Any]
 # A block of this many float64 cells stays in a core's own cache between two NumPy calls.
 HOST_BLOCK_CELLS = 2**16
 # With fewer rows than this in a block, adding up the blocks' results costs as much as making them.
-HOST_BLOCK_ROWS = 512
+HOST_BLOCK_ROWS = 1024
 # A triangle up to this size is inverted in one call. Halving a larger one skips its zeros.
 SMALL_TRIANGLE = 64
 # A product adds its terms in sequence. In float32, runs this long drift by under 1e-5.
@@ -59,26 +59,27 @@ def _sum_in_runs(weights: Any, table: Any) -> Any:
     return sum_blocks(block, table, row_weights=weights)
 
 
-def gram(table: Any, row_scales: Any, column_scales: Any = None) -> Any:
-    """X'X, where X is the table with its rows and columns scaled. X is never held whole."""
+def gram(table: Any, row_scales: Any, column_scales: Any = None, dtype: Any = None) -> Any:
+    """X'X, where X is the table with its rows and columns scaled. X is never held whole.
+
+    X may be rounded to `dtype` for a quicker product.
+    """
+
+    def scaled(table: Any, row_scales: Any) -> Any:
+        rows = table * row_scales
+        if column_scales is not None:
+            rows *= column_scales[None]
+        rows = rows.astype(dtype) if dtype else rows
+        return dot(rows.T, rows).astype(table.dtype)
+
     if namespace(table, row_scales) is not np:
-
-        def scaled(table: Any, row_scales: Any) -> Any:
-            rows = (
-                table * row_scales
-                if column_scales is None
-                else table * column_scales[None] * row_scales
-            )
-            return product("ij,ik->jk", rows, rows)
-
         return sum_blocks(scaled, table, row_weights=row_scales)
+    if column_scales is not None and dtype is None:
+        # float64 has the range to apply these scales afterwards, which saves a pass.
+        return column_scales[:, None] * gram(table, row_scales) * column_scales
     size = max(HOST_BLOCK_ROWS, HOST_BLOCK_CELLS // table.shape[1])
-    total = np.zeros((table.shape[1],) * 2, table.dtype)
-    for start in range(0, len(table), size):
-        block = table[start : start + size] * row_scales[start : start + size, None]
-        total += block.T @ block
-    # float64 has the range to apply these scales afterwards, which saves a pass.
-    return total if column_scales is None else column_scales[:, None] * total * column_scales
+    blocks = (slice(start, start + size) for start in range(0, len(table), size))
+    return sum(scaled(table[block], row_scales[block, None]) for block in blocks)
 
 
 def cholesky(matrix: Any) -> Solve:

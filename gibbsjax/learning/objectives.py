@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gibbsjax.kernels.support.arrays import namespace
 from gibbsjax.kernels.support.pytrees import pytree
 from gibbsjax.learning.linear_algebra import Solve, cholesky, dot, either, gram, sum_of_rows
@@ -10,10 +12,11 @@ from gibbsjax.learning.linear_algebra import Solve, cholesky, dot, either, gram,
 # A rough Hessian reads one row in this many. It is a prime, so that it seldom matches a cycle in
 # the rows, such as that of the hours or the horizons.
 SAMPLE_STRIDE = 13
-# It is used if that leaves this many rows for each column, which makes its error about a tenth.
-SAMPLED_ROWS_PER_COLUMN = 100
-# On a table with fewer cells, sampling saves too little to repay a second compiled branch.
-SAMPLED_TABLE_CELLS = 2**20
+# It is used if that leaves this many rows for each column, which makes its error about a seventh.
+SAMPLED_ROWS_PER_COLUMN = 50
+# On a table that is not so tall, it is made in float32. With fewer multiplications than this,
+# neither way saves enough to repay a second compiled branch.
+ROUGH_PRODUCTS = 2**24
 # Up to this many columns their square matrix is cheap, and more accurate than going round it.
 SQUARE_COLUMNS = 200
 
@@ -49,7 +52,7 @@ class Quadratic(Smooth):
 
     def factorise(self, weights: Any, diagonal: Any, damping: Any, rough: Any = None) -> Solve:
         hessian = weights[:, None] * self.matrix * (weights / self.unit)[None]
-        return _damped(hessian, diagonal, damping)
+        return cholesky(_damped(hessian, diagonal, damping))
 
 
 @pytree
@@ -86,20 +89,22 @@ class RowMean(Smooth):
             some = slice(None, None, stride)
             return (stride * self.shares[some]) ** 0.5 * self.root_curvature(weights, some)
 
-        def hessian(stride: int = 1) -> Any:
-            return gram(self.table[::stride], row_scales(stride), weights)
+        def matrix(stride: int = 1, dtype: Any = None) -> Any:
+            hessian = gram(self.table[::stride], row_scales(stride), weights, dtype)
+            return _damped(hessian, diagonal, damping, dtype)
 
         if _is_wide(self.table):
             root = self.table * row_scales(1)[:, None]
             root *= weights[None]
             return _through_the_rows(root, diagonal, damping)
-        if (
-            rough is None
-            or rows < SAMPLE_STRIDE * SAMPLED_ROWS_PER_COLUMN * columns
-            or rows * columns < SAMPLED_TABLE_CELLS
-        ):
-            return _damped(hessian(), diagonal, damping)
-        return _damped(either(rough, lambda: hessian(SAMPLE_STRIDE), hessian), diagonal, damping)
+        if rough is None or rows * columns**2 < ROUGH_PRODUCTS:
+            return cholesky(matrix())
+        # The steps need not be exact, since the gradient that corrects them is.
+        if rows >= SAMPLE_STRIDE * SAMPLED_ROWS_PER_COLUMN * columns:
+            return cholesky(either(rough, lambda: matrix(SAMPLE_STRIDE), matrix))
+        if weights.dtype == np.float32:
+            return cholesky(matrix())
+        return cholesky(either(rough, lambda: matrix(dtype=np.float32), matrix))
 
 
 @pytree
@@ -245,11 +250,11 @@ def _is_wide(table: Any) -> bool:
     return table.shape[1] > max(len(table), SQUARE_COLUMNS)
 
 
-def _damped(matrix: Any, diagonal: Any, damping: Any) -> Solve:
+def _damped(matrix: Any, diagonal: Any, damping: Any, dtype: Any = None) -> Any:
     """Rounding may leave the matrix indefinite by a few units in the last place of its diagonal."""
     xp = namespace(matrix)
-    rounding = 4 * float(xp.finfo(matrix.dtype).eps) * matrix.diagonal()
-    return cholesky(matrix + xp.diag(diagonal + damping * rounding))
+    rounding = 4 * float(xp.finfo(dtype or matrix.dtype).eps) * matrix.diagonal()
+    return matrix + xp.diag(diagonal + damping * rounding)
 
 
 def _through_the_rows(root: Any, diagonal: Any, damping: Any) -> Solve:

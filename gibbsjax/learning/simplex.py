@@ -21,6 +21,8 @@ MOST_ITERATIONS = 100
 EARLY_ITERATIONS = 15
 # Under the pinball loss, the barrier and the rounded kinks each aim at this share of the last gap.
 PINBALL_AIM = 0.05
+# With more rows than this, the last few steps are dear, and move the weights very little.
+MANY_KINKS = 10_000
 
 
 class Solution(NamedTuple):
@@ -68,6 +70,8 @@ def minimise(
         # Aim well below the tolerance, as far as the precision allows.
         tolerance = default_tolerance(objective, start)
         goal = tolerance * (1e-3 if start.dtype == np.float64 else 1e-2)
+        if kinks is not None and len(kinks.errors) > MANY_KINKS:
+            goal = tolerance / 10
         if kinks is None:  # With a pull, the gap shrinks as the square of the weights' error.
             goal = xp.where(pull.any(), xp.asarray(goal**2, start.dtype), goal)
 

@@ -12,11 +12,13 @@ from jax.typing import ArrayLike
 from jaxtyping import Shaped
 
 from gibbsjax.kernels.support import checks, inputs
-from gibbsjax.kernels.support.blocks import is_large
 from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar, Table
 from gibbsjax.kernels.support.sharding import replicated_results
 from gibbsjax.learning import stacking_problems as problems
 from gibbsjax.learning.stacking_problems import Options, Stack
+
+# Up to this many cells, NumPy is as quick as the compiled solver, and its copies are affordable.
+HOST_CELLS = 2**24
 
 
 def stack(
@@ -35,7 +37,7 @@ def stack(
     Derivatives come from the optimality condition. Those of the weights exist only if
     `strength` is positive or the optimum is unique.
 
-    Called directly on a table of up to two million cells on a CPU, it compiles nothing.
+    Called directly on a table of up to 16 million cells on a CPU, it compiles nothing.
 
     Args:
         log_densities: Out-of-sample log densities, of shape (n, M).
@@ -154,8 +156,8 @@ def _checked(
 
 
 def _suits_numpy(*arrays: Any) -> bool:
-    """Whether these are small, not traced, and already in the host's memory."""
-    return not is_large(arrays[0].size) and all(
+    """Whether these are not too large, not traced, and already in the host's memory."""
+    return arrays[0].size <= HOST_CELLS and all(
         isinstance(x, np.ndarray)
         or (not isinstance(x, Tracer) and [device.platform for device in x.devices()] == ["cpu"])
         for x in arrays
@@ -163,7 +165,7 @@ def _suits_numpy(*arrays: Any) -> bool:
 
 
 def _solved(solve: Callable, table: Any, *arguments: Any) -> Stack:
-    """On a small table, NumPy is done long before the same code could be compiled."""
+    """NumPy, where it suits, is done before the same code could be compiled."""
     if not _suits_numpy(table, *jax.tree.leaves(arguments)):
         return _compiled(table, *arguments, solve=solve)
     with np.errstate(all="ignore"):

@@ -84,16 +84,16 @@ def of_log_densities(table: Any, roundoff: Any, options: Options) -> Stack:
     """Stacking under log loss. `roundoff` is what rounding took from the table, or None."""
     xp, setting = namespace(table), _setting(table, options)
     unread, ruled_out = setting.shares[:, None] == 0, setting.logits[None] == -INF
-    table = xp.where(ruled_out, -INF, xp.where(unread, 0, table))
+    table = _filled(_filled(table, unread, 0), ruled_out, -INF)
     # NaN counts as +inf here, since on JAX 0.10 a long maximum passes over it.
-    shift = stop_gradient(xp.where(table < INF, table, INF)).max(1)
+    shift = stop_gradient(_filled(table, xp.isnan(table), INF)).max(1)
     impossible, valid = shift == -INF, setting.valid & (shift.max() < INF)
     table, setting = gated(valid, (table, setting._replace(valid=valid)))
 
     level = finite_or_zero(shift)
-    roundoff = None if roundoff is None else xp.where(unread, 0, roundoff)
+    roundoff = None if roundoff is None else _filled(roundoff, unread, 0)
     # A row of ones has the same loss whatever the weights.
-    densities = xp.exp(xp.where(impossible[:, None], 0, _centred(table, level[:, None], roundoff)))
+    densities = xp.exp(_filled(_centred(table, level[:, None], roundoff), impossible[:, None], 0))
 
     fit = _solve(LogLoss(densities, setting.shares), xp.ones_like(setting.logits), setting)
     infinite = xp.where(impossible.any(), INF, 0)
@@ -103,6 +103,12 @@ def of_log_densities(table: Any, roundoff: Any, options: Options) -> Stack:
         converged=fit.converged & ~impossible.any(),
         bad_row=_first(abs(shift) == INF),
     )
+
+
+def _filled(table: Any, flags: Any, value: float) -> Any:
+    """The table with `value` where flagged. NumPy is spared a copy if nothing is."""
+    xp = namespace(table, flags)
+    return table if xp is np and not flags.any() else xp.where(flags, value, table)
 
 
 def _centred(table: Any, level: Any, roundoff: Any) -> Any:
@@ -118,7 +124,7 @@ def _usable(errors: Any, options: Options) -> tuple[Any, _Setting, Any, Any]:
     """
     xp, setting = namespace(errors), _setting(errors, options)
     unread = (setting.logits[None] == -INF) | (setting.shares[:, None] == 0)
-    errors = xp.where(unread[..., None], 0, errors)
+    errors = _filled(errors, unread[..., None], 0)
     fixed = stop_gradient(errors)
     has_nan = xp.isnan(fixed).any((1, 2))
     hopeless = (xp.isinf(fixed).any(2) | (setting.logits[None] == -INF)).all(1)
@@ -128,7 +134,7 @@ def _usable(errors: Any, options: Options) -> tuple[Any, _Setting, Any, Any]:
     valid = setting.valid & ~has_nan.any() & (logits.max() > -INF)
     errors, setting = gated(valid, (errors, setting._replace(logits=logits, valid=valid)))
     size = _least_positive(xp.where(logits == -INF, INF, sizes), 1)
-    errors = xp.where(logits[None, :, None] == -INF, 0, errors) / size
+    errors = _filled(errors, logits[None, :, None] == -INF, 0) / size
     return errors, setting, size, _first(has_nan | hopeless)
 
 

@@ -54,7 +54,7 @@ def test_a_hessian_from_a_sample_of_rows_changes_no_answer(monkeypatch):
     )  # The first is needed only on a row that is not sampled.
     problem = LogLoss(densities, SHARES), np.full(2, 0.5), np.zeros(2)
     want, _ = optimum(*problem)
-    monkeypatch.setattr(objectives, "SAMPLED_TABLE_CELLS", 0)
+    monkeypatch.setattr(objectives, "ROUGH_PRODUCTS", 0)
     weights, converged = optimum(*problem)
     assert converged
     assert_allclose(weights, want, rtol=1e-6)

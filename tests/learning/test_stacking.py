@@ -99,8 +99,14 @@ def test_hard_tables(shape, way, dtype):
 def test_a_large_table_whose_sample_of_rows_misleads():
     *_, scales, lonely = hard_tables(270_001, 8)
     for table in (scales, lonely[::-1], scales[:, [0, 1, 2, 3, 4, 5, 6, 3]]):
-        fit = assert_certified(table, "float32")
+        fit = assert_certified(table, "float32", solver=COMPILED[gj.stack])
     assert fit.weights[3] == fit.weights[7] > 0
+
+
+def test_a_hessian_made_in_float32_still_reaches_float64s_tolerance():
+    with jax.enable_x64():
+        for table in list(hard_tables(1000, 150))[::2]:
+            assert_certified(table, "float64", solver=COMPILED[gj.stack])
 
 
 def test_a_small_table_compiles_nothing(caplog):
