@@ -25,7 +25,11 @@ RUN_ROWS = 256
 
 
 def either(flag: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-    """`lax.cond`, or Python's own `if` on a NumPy flag."""
+    """`lax.cond`, or Python's own `if` on a NumPy flag.
+
+    Under `vmap` the whole batch takes `if_true` if any member asks for it, so that only one side
+    runs. That side must therefore suit them all.
+    """
     if namespace(flag) is np:
         return if_true() if flag else if_false()
     return lax.cond(any_in_batch(flag), if_true, if_false)

@@ -16,9 +16,12 @@ from gibbsjax.kernels.support.arrays import namespace, while_loop
 from gibbsjax.learning.linear_algebra import Solve, sum_of_rows
 from gibbsjax.learning.objectives import Kinks, Objective, Pinball, Smooth, SquaredError
 
+# Several times what a hard problem takes.
 MOST_ITERATIONS = 100
 # Until then, steps are bold and the Hessian may be rough. Most problems are solved sooner.
 EARLY_ITERATIONS = 15
+# A factorisation that rounding has broken is tried again with this many times the damping.
+MORE_DAMPING = 16
 # Under the pinball loss, the barrier and the rounded kinks each aim at this share of the last gap.
 PINBALL_AIM = 0.05
 # With more rows than this, the last few steps are dear, and move the weights very little.
@@ -56,6 +59,16 @@ def default_tolerance(objective: Objective, weights: Any) -> float:
     return 1e-6 if isinstance(objective, Pinball) else 1e-8
 
 
+def _default_goal(objective: Objective, weights: Any, pull: Any) -> Any:
+    """The gap to aim for: well below the tolerance, as far as the precision allows."""
+    tolerance, xp = default_tolerance(objective, weights), namespace(weights, pull)
+    goal = tolerance * (1e-3 if weights.dtype == np.float64 else 1e-2)
+    if isinstance(objective, Pinball):
+        return tolerance / 10 if len(objective.table) > MANY_KINKS else goal
+    # With a pull, the gap shrinks as the square of the weights' error.
+    return xp.where(pull.any(), xp.asarray(goal**2, weights.dtype), goal)
+
+
 def minimise(
     objective: Objective, start: Any, pull: Any, tolerance: float | None = None
 ) -> Solution:
@@ -65,16 +78,8 @@ def minimise(
     allowed = start > 0
     kinks = objective.first_kinks(start) if isinstance(objective, Pinball) else None
 
-    goal = tolerance
-    if tolerance is None or goal is None:
-        # Aim well below the tolerance, as far as the precision allows.
-        tolerance = default_tolerance(objective, start)
-        goal = tolerance * (1e-3 if start.dtype == np.float64 else 1e-2)
-        if kinks is not None and len(kinks.errors) > MANY_KINKS:
-            goal = tolerance / 10
-        if kinks is None:  # With a pull, the gap shrinks as the square of the weights' error.
-            goal = xp.where(pull.any(), xp.asarray(goal**2, start.dtype), goal)
-
+    goal = tolerance or _default_goal(objective, start, pull)
+    tolerance = tolerance or default_tolerance(objective, start)
     # Once within the tolerance, stop after so many steps that fail to halve the gap. Under the
     # pinball loss it often rises for a step when the kinks narrow.
     patience = 1 if kinks is None else 3
@@ -83,28 +88,20 @@ def minimise(
         return Solution(weights, slack, kinks, *certify(objective, weights, kinks, pull, allowed))
 
     def step(point: Solution, damping: Any, early: Any) -> tuple[Any, Any, Kinks | None]:
-        if not isinstance(objective, Pinball):
-            newton = _Newton(objective, pull, allowed, damping, early)
-            return *newton.step(point, goal / 10)[:2], None
-        aim = PINBALL_AIM * point.gap
-        kinks = objective.narrowed(point.kinks, aim)
-        model = objective.rounded_off(kinks)
-        gradient = sum_of_rows(model.shares * model.slopes, model.table)
-        point = point._replace(gradient=xp.where(allowed, gradient, 0))
-        aim = xp.minimum(aim, abs(point.weights * point.slack - pull).sum())
-        weights, slack, change = _Newton(model, pull, allowed, damping, None).step(point, aim)
-        return weights, slack, objective.after_step(kinks, model, change, weights)
+        if isinstance(objective, Pinball):
+            return _pinball_step(objective, point, pull, allowed, damping)
+        weights, slack, _ = _Newton(objective, pull, allowed, damping, early).step(point, goal / 10)
+        return weights, slack, None
 
     def iterate(carry: tuple) -> tuple:
         point, best, damping, number, stale = carry
         early = number < EARLY_ITERATIONS
         stepped = evaluate(*step(point, damping, early))
-        # A factorisation that rounding has broken is tried again with more damping.
         failed = ~(stepped.gap < INF)
         stale = xp.where((best.gap <= tolerance) & ~(stepped.gap < best.gap / 2), stale + 1, 0)
         point = _choose(failed, point, stepped)
         best = _choose(stepped.gap < best.gap, stepped, best)
-        return point, best, xp.where(failed, 16 * damping, damping), number + 1, stale
+        return point, best, xp.where(failed, MORE_DAMPING * damping, damping), number + 1, stale
 
     def unfinished(carry: tuple) -> Any:
         _, best, _, number, stale = carry
@@ -181,12 +178,29 @@ def _first_slack(point: Solution, pull: Any, allowed: Any, goal: Any) -> Any:
     return xp.where(allowed, excess + (pull + mean_product) / point.weights, 1)
 
 
+def _pinball_step(
+    objective: Pinball, point: Solution, pull: Any, allowed: Any, damping: Any
+) -> tuple[Any, Any, Kinks]:
+    """A Newton step on the loss with its kinks rounded off, more narrowly as the gap closes."""
+    xp, aim = namespace(point.weights), PINBALL_AIM * point.gap
+    kinks = objective.narrowed(point.kinks, aim)
+    model = objective.rounded_off(kinks)
+    gradient = sum_of_rows(model.shares * model.slopes, model.table)
+    point = point._replace(gradient=xp.where(allowed, gradient, 0))
+    barrier = xp.minimum(aim, abs(point.weights * point.slack - pull).sum())
+    weights, slack, change = _Newton(model, pull, allowed, damping, None).step(point, barrier)
+    return weights, slack, objective.after_step(kinks, model, change, weights)
+
+
 class _Newton(NamedTuple):
+    """What a Newton step needs, apart from the point that it starts from."""
+
     objective: Smooth
     pull: Any
     allowed: Any
     damping: Any
     early: Any
+    """Whether the step may be bold and its Hessian rough. None means never."""
 
     def step(self, point: Solution, least_barrier: Any) -> tuple[Any, Any, Any]:
         """The next weights and slack, and the change in the weights, by Mehrotra's method."""

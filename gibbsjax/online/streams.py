@@ -139,14 +139,18 @@ def _run(
 ) -> Run:
     valid, rule, state = guarded(rule, state)
     logits = state.prior_logits
-    losses, _ = above_least(rule, gated(valid, losses), readable(logits[None], awake), roundoff)
+    losses = gated(valid, losses)
     memory = varying_like(state.memory, (rule, state, awake, losses))
 
-    def by_round() -> tuple[Any, History]:
-        return _loop(rule, partial(advanced, rule), State(logits, memory), awake, losses)
+    def centred() -> Array:
+        """Called inside each branch, so that XLA can fuse it with what follows."""
+        return above_least(rule, losses, readable(logits[None], awake), roundoff)[0]
 
-    shortcut = awake is None and rule._has_shortcut(memory, logits)
-    memory, history = _quick_if(shortcut, lambda: rule._shortcut(memory, logits, losses), by_round)
+    memory, history = _quick_if(
+        awake is None and rule._has_shortcut(memory, logits),
+        lambda: rule._shortcut(memory, logits, centred()),
+        lambda: _loop(rule, partial(advanced, rule), State(logits, memory), awake, centred()),
+    )
     weights, log_weights = gated(valid, (history.weights, log_softmax(history.scores)))
     return Run(weights, State(logits, memory), log_weights)
 
