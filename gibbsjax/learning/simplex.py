@@ -24,7 +24,8 @@ EARLY_ITERATIONS = 15
 MORE_DAMPING = 16
 # Under the pinball loss, the barrier and the rounded kinks each aim at this share of the last gap.
 PINBALL_AIM = 0.05
-# With more rows than this, the last few steps are dear, and move the weights very little.
+# With more rows than this, the last few steps are dear and move the weights very little.
+# Only their derivatives need those steps, so NumPy leaves them out.
 MANY_KINKS = 10_000
 
 
@@ -64,7 +65,7 @@ def _default_goal(objective: Objective, weights: Any, pull: Any) -> Any:
     tolerance, xp = default_tolerance(objective, weights), namespace(weights, pull)
     goal = tolerance * (1e-3 if weights.dtype == np.float64 else 1e-2)
     if isinstance(objective, Pinball):
-        return tolerance / 10 if len(objective.table) > MANY_KINKS else goal
+        return tolerance / 10 if xp is np and len(objective.table) > MANY_KINKS else goal
     # With a pull, the gap shrinks as the square of the weights' error.
     return xp.where(pull.any(), xp.asarray(goal**2, weights.dtype), goal)
 

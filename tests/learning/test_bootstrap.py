@@ -1,5 +1,7 @@
 """The Bayesian bootstrap, against NumPy's Dirichlet sampler."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -14,7 +16,10 @@ LOSSES -= LOSSES.mean(0)
 
 
 @pytest.mark.parametrize(
-    "counts", [None, np.arange(37) % 2, np.arange(37) % 4 / 2], ids=["none", "mask", "counts"]
+    ("counts", "dtype"),
+    [(None, "float64"), (np.arange(37) % 2, "float32"), (np.arange(37) % 4 / 2, "float32")],
+    ids=["none", "mask", "counts"],
+    indirect=["dtype"],
 )
 def test_the_draws_have_the_right_distribution(counts, dtype):
     logits, draws = np.array([0, 0.5, -0.5]), 20_000
@@ -34,14 +39,24 @@ def test_the_draws_have_the_right_distribution(counts, dtype):
 def test_corners():
     losses = np.pad(LOSSES, ((0, 1), (0, 2)), constant_values=NAN)
     losses[:37, 3], losses[5, 3] = -9, INF
-    options = {"prior_logits": [0, 0, 0, 0, -INF], "row_weights": [1] * 37 + [0], "draws": 50}
-    weights = gj.bootstrap_weights(KEY, losses, 1, **options)
+
+    @jax.jit
+    @partial(jax.grad, has_aux=True)
+    def slopes(losses, logits):
+        rows = np.arange(38) < 37
+        weights = gj.bootstrap_weights(
+            KEY, losses, 1, prior_logits=logits, row_weights=rows, draws=50
+        )
+        return weights[0, 0], weights
+
+    slope, weights = jax.device_get(slopes(losses, np.array([0, 0, 0, 0, -INF])))
     assert (weights[:, :3] > 0).all()
     assert (weights[:, 3:] == 0).all()
-    assert np.isfinite(
-        jax.grad(lambda x: gj.bootstrap_weights(KEY, x, 1, **options)[0, 0])(losses)
-    ).all()
-    assert np.isnan(gj.bootstrap_weights(KEY, losses, 1, draws=50)).all()
+    assert np.isfinite(slope).all()
+    assert slope.any()
+    slope, weights = jax.device_get(slopes(losses, np.zeros(5)))
+    assert np.isnan(weights).all()
+    assert not slope.any()
     with pytest.raises(ValueError, match="draws must be 1 or more"):
         gj.bootstrap_weights(KEY, LOSSES, 1, draws=0)
 
@@ -51,7 +66,9 @@ def test_gradient_in_eta_under_vmap():
         return gj.bootstrap_weights(KEY, LOSSES, eta, draws=50)[:, 0].mean()
 
     with jax.enable_x64():
-        values, slopes = jax.vmap(jax.value_and_grad(mean_weight))(0.3 + np.array([-1e-5, 0, 1e-5]))
+        values, slopes = jax.jit(jax.vmap(jax.value_and_grad(mean_weight)))(
+            0.3 + np.array([-1e-5, 0, 1e-5])
+        )
         assert_allclose(slopes[1], (values[2] - values[0]) / 2e-5, rtol=1e-6)
 
 

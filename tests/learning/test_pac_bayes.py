@@ -98,7 +98,7 @@ def test_no_weights_have_a_lower_bound_and_groups_ignore_copies():
 def test_coverage_of_fitted_weights():
     truth = np.linspace(0.3, 0.32, 50)
     risks = np.random.default_rng(0).binomial(100, truth, (2000, 50)) / 100
-    fits = jax.vmap(lambda own: gj.fit_pac_bayes(own, n=100, delta=0.2))(risks)
+    fits = jax.jit(jax.vmap(lambda own: gj.fit_pac_bayes(own, n=100, delta=0.2)))(risks)
     weights = np.exp(fits.log_weights)
     assert np.mean(weights @ truth > fits.bound) <= 0.2
     training_risks = (weights * risks).sum(1)

@@ -11,8 +11,8 @@ import pytest
 from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
 from kernel_calls import assert_trees_close, make_inputs, scalar
-from solver_calls import SOLVERS, TABLE_SOLVERS
 from kernels.test_sharding import ROWS, assert_table_stays_put, make_mesh, sharded
+from solver_calls import SOLVERS, TABLE_SOLVERS
 
 import gibbsjax as gj
 

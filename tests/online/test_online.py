@@ -347,7 +347,7 @@ def test_alpha_has_a_slope_at_zero_and_rules_batch():
         return online.run(online.fixed_share(1.0, alpha), losses).weights[-1, 0]
 
     with jax.enable_x64():
-        values, slopes = jax.vmap(jax.value_and_grad(last))(jnp.array([0, 1e-8, 1, 1.5]))
+        values, slopes = jax.jit(jax.vmap(jax.value_and_grad(last)))(jnp.array([0, 1e-8, 1, 1.5]))
         assert_allclose(slopes[0], (values[1] - values[0]) / 1e-8, rtol=1e-5)
     assert_allclose(np.asarray(values)[[0, 2, 3]], [softmax(-losses[:-1].sum(0))[0], 0.25, np.nan])
 
