@@ -76,11 +76,11 @@ def posterior(risks: Array, beta: Array, logits: Array, axis: int) -> Posterior:
 
 
 def leading_risk(risks: Array, beta: Array, logits: Array) -> Array:
-    """The risk of the candidate that will have most weight, as a constant. 0 if none has any."""
+    """The risk of a candidate that will have much weight, as a constant. 0 if none has any."""
     risks, beta, logits = lax.stop_gradient((risks, beta, logits))
     logits = logits - largest(logits)
     risks = jnp.where(logits == -INF, INF, risks)
-    return _at_largest(risks, logits + _exponents(risks, beta, logits, -1), -1)
+    return _leading(risks, softmax(logits + _exponents(risks, beta, logits, -1)), -1)
 
 
 def _exponents(risks: Array, beta: Array, logits: Array, axis: int) -> Array:
@@ -94,9 +94,10 @@ def _exponents(risks: Array, beta: Array, logits: Array, axis: int) -> Array:
     return gibbs_scores(risks - finite_or_zero(charged.min(axis, keepdims=True)), beta, 0.0)
 
 
-def _at_largest(risks: Array, scores: Array, axis: int) -> Array:
-    leaders = jnp.where(scores == largest(scores, axis), risks, INF)
-    return finite_or_zero(leaders.min(axis, keepdims=True))
+def _leading(risks: Array, weights: Array, axis: int) -> Array:
+    """The least risk of those with half an equal share or more, of whom there is always one."""
+    leaders = jnp.where(weights > 0.5 / weights.shape[axis], risks, INF)
+    return lax.stop_gradient(finite_or_zero(leaders.min(axis, keepdims=True)))
 
 
 @posterior.defjvp
@@ -110,20 +111,20 @@ def _posterior_jvp(axis: int, primals: Sequence, tangents: Sequence) -> tuple[Po
     at = posterior(risks, beta, logits, axis)
 
     # Nothing depends on a candidate without weight, or on a problem that is NaN or has no weights.
-    solved, read = at.expected_risk < INF, at.log_weights > -INF
+    solved = total(at.weights) > 0
+    read = solved & (logits > -INF) & (risks < INF)
     d_risks = jnp.where(read, d_risks, 0)
     d_logits = jnp.where(solved & (logits > -INF), d_logits, 0)
     d_beta = jnp.where(solved & (beta < INF), d_beta, 0)
     beta, weights, prior = finite_or_zero(beta), at.weights, softmax(logits, axis)
 
-    # Gaps from the leader's own risk are exactly 0 for the leader and for those tied with it.
-    gaps = jnp.where(read, risks - lax.stop_gradient(_at_largest(risks, at.log_weights, axis)), 0)
-    deviations = gaps - total(weights * gaps)
-    weighted_deviations = weights * deviations
+    # Gaps from a leader's own risk are exactly 0 for it and for those tied with it.
+    gaps = jnp.where(read, risks - _leading(risks, weights, axis), 0)
+    weighted_deviations = weights * (gaps - total(weights * gaps))
     terms, near = _kl_terms(weights, prior, at.log_ratio), abs(at.log_ratio) < 1
     excess = jnp.where(near, weights * jnp.where(near, at.log_ratio, 0) - terms, weights - prior)
 
-    by_data = less_mean(-beta * d_risks - d_beta * deviations, weights, axis)
+    by_data = less_mean(-beta * d_risks - d_beta * gaps, weights, axis)
     by_prior = less_mean(d_logits, weights, axis)
     d_log_weights, d_log_mean = by_data + by_prior, total(excess * d_logits)
     d_mean = total(weights * d_risks)
@@ -135,7 +136,7 @@ def _posterior_jvp(axis: int, primals: Sequence, tangents: Sequence) -> tuple[Po
     )
     tangent = Posterior(
         weights=weights * d_log_weights,
-        log_weights=jnp.where(read, d_log_weights, 0),
+        log_weights=jnp.where(at.log_weights > -INF, d_log_weights, 0),
         log_partition=d_log_mean - beta * d_mean - d_beta * finite_or_zero(at.expected_risk),
         expected_risk=d_mean + total(weighted_deviations * d_log_weights),
         kl=total(kl_slope * by_prior - beta * weighted_deviations * by_data),
