@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from gibbsjax.kernels.posterior import posterior
-from gibbsjax.kernels.risk import checked_mean, checked_mixture, mean_over_rows
+from gibbsjax.kernels.risk import checked_mean, checked_mixture, joint_scores, mean_over_rows
 from gibbsjax.kernels.softmax import INF, largest, log_softmax, softmax
 from gibbsjax.kernels.support.blocks import by_rows
 from gibbsjax.kernels.support.shapes import (
@@ -102,9 +102,7 @@ def decompose_risk(
 def _normalised(normalise: Callable, log_densities: Array, log_weights: Array, axis: int) -> Array:
     log_weights = log_weights - largest(log_weights, axis)
     log_densities = jnp.where(log_weights == -INF, -INF, log_densities)
-    # The level comes off the densities first, so that the log weights keep their digits.
-    level = largest(log_densities + log_weights, axis)
-    return normalise((log_densities - level) + log_weights, axis)
+    return normalise(joint_scores(log_densities, log_weights, axis)[0], axis)
 
 
 @jax.jit

@@ -9,15 +9,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from gibbsjax.kernels.softmax import INF, largest, log_softmax, softmax
+from gibbsjax.kernels.softmax import INF, largest, log_softmax, log_sum_exp, softmax
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.blocks import by_rows, flattens_freely, tiled
 from gibbsjax.kernels.support.shapes import BatchOfCandidates, PerProblem, ProblemResult
 from gibbsjax.kernels.support.transforms import differentiated_as, is_perturbed, jvp_of
 from gibbsjax.kernels.sweep import sum_table
 
-# How many nats the two ways of rounding a score may differ by. exp(40) is far inside float32.
-MOST_ROUNDING = 40
 # On a CPU, XLA joins all the work on a block into one pass only if it has this many rows.
 LEAST_FUSED_ROWS = 4096
 
@@ -95,28 +93,20 @@ def checked_mean(log_densities: Any, log_weights: Any, row_weights: Any) -> tupl
 # The formula, on each row.
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(2,))
+def joint_scores(log_densities: Array, log_weights: Array, axis: int) -> tuple[Array, Array]:
+    """log(w f) less a level for each row, and that level. No log weight may be above 0.
+
+    A log weight would lose its digits if it were added to a log density of -1,000, so the level
+    comes off the densities first.
+    """
+    level = largest(log_densities + log_weights, axis)
+    return (log_densities - level) + log_weights, level
+
+
 def _mix(log_densities: Array, log_weights: Array, axis: int) -> tuple[Array, Array]:
-    """log sum_j w_j f_j with the axis kept, and the responsibilities r. No log w is above 0."""
-    # The barrier keeps XLA from storing this sum for its second use, which is slower than adding.
-    level = largest(log_densities + lax.optimization_barrier(log_weights), axis)
-    # A log weight loses its digits when added to a log density of -1,000, so the level comes off
-    # first. Past 1e9 the level is too coarse for that, and the limits keep exp within range.
-    scores = (log_densities - level) + log_weights
-    rounded = (log_densities + log_weights) - level
-    masses = jnp.exp(
-        jnp.minimum(jnp.maximum(scores, rounded - MOST_ROUNDING), rounded + MOST_ROUNDING)
-    )
-    total = masses.sum(axis, keepdims=True)
-    return level + jnp.log(total), masses * (1 / (total + jnp.finfo(total.dtype).tiny))
-
-
-@_mix.defjvp
-def _mix_jvp(axis: int, primals: Sequence, tangents: Sequence) -> tuple[tuple, tuple]:
-    log_mixture, shares = _mix(*primals, axis)
-    d_scores = jnp.where(shares > 0, tangents[0] + tangents[1], 0)
-    mean = (shares * d_scores).sum(axis, keepdims=True)
-    return (log_mixture, shares), (mean, shares * (d_scores - mean))
+    """log sum_j w_j f_j with the axis kept, and the responsibilities r."""
+    scores, level = joint_scores(log_densities, log_weights, axis)
+    return level + log_sum_exp(scores, axis), softmax(scores, axis)
 
 
 def _losses_and_shares(log_densities: Array, log_weights: Array, axis: int) -> tuple[Array, Array]:
