@@ -1,7 +1,7 @@
 """Stacking: the weights whose combination has the least loss, with a certificate."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from jax.core import Tracer
 from jax.typing import ArrayLike
 from jaxtyping import Shaped
+from threadpoolctl import ThreadpoolController
 
 from gibbsjax.kernels.support import checks, inputs
 from gibbsjax.kernels.support.shapes import PerCandidate, PerRow, Scalar, Table
@@ -17,8 +18,9 @@ from gibbsjax.kernels.support.sharding import replicated_results
 from gibbsjax.learning import stacking_problems as problems
 from gibbsjax.learning.stacking_problems import Options, Stack
 
-# Up to this many cells, NumPy is as quick as the compiled solver, and its copies are affordable.
-HOST_CELLS = 2**24
+# Up to this many cells, and this many multiplications in a Hessian, NumPy on one thread is as
+# quick as the compiled solver, and its copies of the table are affordable.
+HOST_CELLS, HOST_PRODUCTS = 2**24, 2**30
 
 
 def stack(
@@ -37,7 +39,7 @@ def stack(
     Derivatives come from the optimality condition. Those of the weights exist only if
     `strength` is positive or the optimum is unique.
 
-    Called directly on a table of up to 16 million cells on a CPU, it compiles nothing.
+    Called directly on a CPU, on a table of up to about 100,000 by 100, it compiles nothing.
 
     Args:
         log_densities: Out-of-sample log densities, of shape (n, M).
@@ -157,18 +159,26 @@ def _checked(
 
 def _suits_numpy(*arrays: Any) -> bool:
     """Whether these are not too large, not traced, and already in the host's memory."""
-    return arrays[0].size <= HOST_CELLS and all(
+    cells, columns = arrays[0].size, arrays[0].shape[1]
+    small = cells <= HOST_CELLS and cells * min(columns, cells // columns) <= HOST_PRODUCTS
+    return small and all(
         isinstance(x, np.ndarray)
         or (not isinstance(x, Tracer) and [device.platform for device in x.devices()] == ["cpu"])
         for x in arrays
     )
 
 
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
 def _solved(solve: Callable, table: Any, *arguments: Any) -> Stack:
     """NumPy, where it suits, is done before the same code could be compiled."""
     if not _suits_numpy(table, *jax.tree.leaves(arguments)):
         return _compiled(table, *arguments, solve=solve)
-    with np.errstate(all="ignore"):
+    # On a busy machine, BLAS's threads spend far longer waiting for each other than they save.
+    with np.errstate(all="ignore"), _thread_pools().limit(limits=1, user_api="blas"):
         fit = solve(*jax.tree.map(lambda x: np.asarray(x, float), (table, *arguments)))
         rounded = (
             np.asarray(x, table.dtype if np.asarray(x).dtype == float else None) for x in fit
