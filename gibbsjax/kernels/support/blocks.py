@@ -21,8 +21,8 @@ from gibbsjax.kernels.support.sharding import explicit_axes, mesh_of, over_shard
 # Up to this many cells, a table and its temporaries fit in a CPU's last cache.
 CACHE_CELLS = 2**21
 # A table is cut into this many blocks, so that temporaries stay under a tenth of it. The formulas
-# that sum hold two copies of a block, and those with a result for each row hold up to five.
-SUMMED_BLOCKS, MAPPED_BLOCKS = 26, 56
+# that sum hold up to three copies of a block, and those with a result for each row up to five.
+SUMMED_BLOCKS, MAPPED_BLOCKS = 30, 56
 # Smaller blocks do not repay waking the threads, and larger ones leave the cache.
 LEAST_BLOCK_CELLS, MOST_BLOCK_CELLS = 180_000, 2**20
 # Threads share out a block's tiles. A tile has this many rows, or the fewer if they are so wide.
