@@ -21,7 +21,8 @@ plugins:
 nav:
   - index.md
   - choosing.md
-  - With a table: [tables.md, files.md, layouts.md, report.md, command-line.md, sklearn.md, migrating.md]
-  - With JAX: [tuning.md, models.md, recipes.md, online.md, scale.md]
+  - Weighing models: [tables.md, report.md, guards.md, files.md, sklearn.md, migrating.md]
+  - Combining forecasts: [forecasts.md, layouts.md, command-line.md]
+  - JAX: [recipes.md, tuning.md, models.md, online.md, scale.md]
   - Reference: [mathematics.md, duplicates.md, conventions.md, api.md, benchmarks.md]
   - architecture.md

@@ -23,8 +23,8 @@ from gibbsjax.tables.reading import read_forecasts
 # Progress is shown once the work has taken this many seconds, and again after each as many.
 QUIET_SECONDS = 2.0
 
-# Below this many cells, products are too small to share out. On a busy machine, waiting for a second
-# thread would take many times as long as the work.
+# Below this many cells, products are too small to share out. On a busy machine, waiting for a
+# second thread would take many times as long as the work.
 THREADED_CELLS = 3_000_000
 
 

@@ -1,4 +1,4 @@
-"""`combine` at its defaults on published forecasts, beside the official ensembles and opera's rule."""
+"""`combine` on published forecasts, beside the official ensembles and opera's rule."""
 
 import io
 
