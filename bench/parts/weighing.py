@@ -62,7 +62,7 @@ def weigh_one(cells, rows, columns, *outcome):
         meaning = {"target": target.reshape(rows, *outcome)}
     Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak of making the table.
     report, seconds = timed(lambda: weigh(table, **meaning))
-    assert report.comparison["auto"].loss < 1.01 * report.comparison["uniform"].loss
+    assert report.comparison["auto"].difference < 0
     peak, shape = resident_bytes("VmHWM") - start_up, " x ".join(f"{x:,}" for x in table.shape)
     print_row(
         f"{cells}, {shape}", f"{seconds:.1f}", f"{peak / 2**30:.2f}", f"{peak / table.nbytes:.1f}"

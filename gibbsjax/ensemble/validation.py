@@ -60,7 +60,8 @@ def cross_validate(
 
     rows = np.isin(np.arange(len(problem)), np.concatenate([split.test for split in splits]))
     coverage = {k: {s: float(a / b) for s, (a, b) in v.items() if b} for k, v in inside.items()}
-    held_out = HeldOut(dict(losses), replace(judged, cells=judged.cells[:, :0]))
+    has_missing_cells = not problem.present[:, recipe.masses > 0].all()
+    held_out = HeldOut(dict(losses), replace(judged, cells=judged.cells[:, :0]), has_missing_cells)
     return Validation(held_out, rows, etas, coverage)
 
 

@@ -15,8 +15,9 @@ from gibbsjax.ensemble.sums import column_means
 # With fewer independent groups, two standard errors are exceeded by chance too often.
 FEWEST_GROUPS = 6
 
-# The share of the cost of choosing the best model that counts as error. Set by simulation.
-CHOICE_SHARE = 1 / 3
+# The share of the cost of choosing the best model that counts as error. Models that are seen on
+# different rows are chosen with more luck. Both were set by simulation.
+CHOICE_SHARE, CHOICE_SHARE_WITH_GAPS = 1 / 3, 1 / 2
 
 # Independent rows rarely give blocks a standard error this many times their own.
 SERIAL_RATIO = 1.7
@@ -58,6 +59,7 @@ class HeldOut:
     """Of shape (rows, shuffles), with NaN where the method had no forecast."""
     problem: Problem
     """Those rows, for their weights, times and clusters."""
+    has_missing_cells: bool = False
     serial: bool = False
     """Whether neighbouring rows are alike, though nobody said that they are in order."""
 
@@ -74,7 +76,7 @@ class HeldOut:
     def on(self, rows: np.ndarray, shuffles: slice = slice(None)) -> "HeldOut":
         """Only the rows with these flags."""
         losses = {method: own[rows, shuffles] for method, own in self.losses.items()}
-        return HeldOut(losses, self.problem.rows(rows), self.serial)
+        return replace(self, losses=losses, problem=self.problem.rows(rows))
 
     def compare(self, method: str, other: str) -> Comparison:
         """A paired comparison. Its standard error is infinite if there are too few groups."""
@@ -93,7 +95,8 @@ class HeldOut:
         if other == "best-single" and method != other:
             # With half the cost or more, nothing wins unless it also beats the best in hindsight.
             cost = self._cost_of_choosing()
-            error = max(math.hypot(error, CHOICE_SHARE * cost), cost / 2)
+            share = CHOICE_SHARE_WITH_GAPS if self.has_missing_cells else CHOICE_SHARE
+            error = max(math.hypot(error, share * cost), cost / 2)
         return Comparison(loss, float(difference), float(error))
 
     def in_blocks_if_serial(self, method: str) -> "HeldOut":
