@@ -17,6 +17,9 @@ INFINITE_LOSS = 1e280
 SPARSE_SHARE = 1 / 3
 PROOF = 3
 
+# The score of a candidate that is not the best, though it has no more loss.
+JUST_BEHIND = 1e-300
+
 
 class Standing(NamedTuple):
     """A candidate's own loss, with no smoothing and no clipping.
@@ -43,29 +46,37 @@ def ranking(problem: Problem, losses: np.ndarray) -> np.ndarray:
     shares, counts = problem.shares, problem.present.sum(0)
     if np.isinf(losses).any():
         losses = np.minimum(losses, INFINITE_LOSS)
-    sparse = counts < SPARSE_SHARE * counts.max()
     if problem.present.all():
         differences = shares @ losses
         differences -= differences.min()
     else:
-        best, tried = np.where(sparse, np.inf, excess_losses(losses, shares)[0]).argmin(), set()
-        differences, groups = np.zeros(len(counts)), groupings(problem) if sparse.any() else []
-        while best not in tried:  # Pairs can beat each other in a circle.
-            tried.add(best)
-            differences, errors, shared = paired(losses - losses[:, best, None], shares, groups)
-            proven = (shared >= TELLING_CELLS) & (differences < -PROOF * errors)
-            challengers = (differences < 0) & (
-                (shared >= SPARSE_SHARE * counts[best]) & ~sparse | proven
-            )
-            leader = best
-            best = np.where(challengers, differences, 0).argmin() if challengers.any() else best
-            # Whoever leads without proof, or shares no row, comes just after the best.
-            differences = np.where(differences < 0, 1e-300, np.nan_to_num(differences, nan=1e300))
-            differences[leader] = 0
+        differences = _from_the_winner_of_pairs(problem, losses)
     # Rounding must not break a tie, or the order of the rows would matter.
     size = shares @ np.nan_to_num(abs(losses[:, differences.argmin()]))
     tied = (differences < 1e-13 * size) & (counts == counts[differences.argmin()])
-    return np.where(tied, 0, np.maximum(differences, 1e-300))
+    return np.where(tied, 0, np.maximum(differences, JUST_BEHIND))
+
+
+def _from_the_winner_of_pairs(problem: Problem, losses: np.ndarray) -> np.ndarray:
+    """The lead passes to whoever beats the leader on their shared rows, until nobody does."""
+    shares, counts = problem.shares, problem.present.sum(0)
+    sparse = counts < SPARSE_SHARE * counts.max()
+    groups = groupings(problem) if sparse.any() else []
+    leaders = [np.where(sparse, np.inf, excess_losses(losses, shares)[0]).argmin()]
+    while True:
+        leader = leaders[-1]
+        differences, errors, shared = paired(losses - losses[:, leader, None], shares, groups)
+        comparable = ~sparse & (shared >= SPARSE_SHARE * counts[leader])
+        proven = (shared >= TELLING_CELLS) & (differences < -PROOF * errors)
+        leads = np.where((differences < 0) & (comparable | proven), differences, 0)
+        # Pairs can beat each other in a circle, so nobody takes the lead twice.
+        if not leads.any() or leads.argmin() in leaders:
+            break
+        leaders.append(leads.argmin())
+    # Whoever is ahead without proof comes just after the leader, and whoever shares no row last.
+    differences = np.where(differences < 0, JUST_BEHIND, np.nan_to_num(differences, nan=np.inf))
+    differences[leader] = 0
+    return differences
 
 
 def standings(problem: Problem, listed: np.ndarray, favoured: np.ndarray) -> dict[int, Standing]:

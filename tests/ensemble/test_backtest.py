@@ -81,6 +81,24 @@ def test_a_model_that_is_right_against_the_rest_comes_to_be_believed():
     assert abs(medians - target)[-12:].max() < 1
 
 
+def test_a_hubs_target_with_no_outcomes_gets_the_prior():
+    weeks, biases = pd.date_range("2024-01-06", periods=8, freq="7D"), {"a": 0, "b": 0.2, "c": 0.7}
+    keys = {"model_id": biases, "reference_date": weeks, "target": ["cases", "deaths"]}
+    keys["output_type_id"] = [0.1, 0.5, 0.9]
+    hub = pd.MultiIndex.from_product(map(list, keys.values()), names=keys).to_frame(index=False)
+    hub = hub.assign(target_end_date=hub.reference_date, output_type="quantile")
+    hub["value"] = 9 + 2 * hub.output_type_id + hub.model_id.map(biases)
+    outcomes = pd.DataFrame({"target_end_date": weeks, "target": "cases", "oracle_value": 10.0})
+
+    last = gj.combine(hub, target=outcomes, since=weeks[-1]).query("output_type_id == 0.5")
+    medians = dict(zip(last.target, last.value, strict=True))
+    assert medians["cases"] < 10.2
+    assert medians["deaths"] == pytest.approx(10.3)
+    report = gj.weigh(hub, target=outcomes)
+    assert report.weights_by["deaths"] == pytest.approx(report.prior)
+    assert report.weights_by["cases"]["a"] > 0.6
+
+
 def test_it_needs_times_and_rows_since_then():
     table, options = of_kind("squared", rows=60)
     with pytest.raises(ValueError, match="when each forecast was made"):
