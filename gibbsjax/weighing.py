@@ -17,7 +17,7 @@ from gibbsjax.report.building import build_report
 from gibbsjax.report.remarks import on_rows_left_out
 from gibbsjax.report.report import Report
 from gibbsjax.tables.candidates import recipe_for
-from gibbsjax.tables.problem import as_problem, in_order, unscorable
+from gibbsjax.tables.problem import as_problem, in_order, scorable
 from gibbsjax.tables.reading import read_forecasts
 
 # Progress is shown once the work has taken this many seconds, and again after each as many.
@@ -150,7 +150,7 @@ def combined_frame(
             "time, or set ordered if the rows are in order of time"
         )
     _check_method(problem, settings)
-    teaches = ~np.any(list(unscorable(problem, forecasts, recipe.masses).values()), axis=0)
+    teaches, _ = scorable(problem, forecasts, recipe.masses)
     wanted = np.ones(len(problem), bool) if since is None else forecasts.since(since)
     if not wanted.any():
         raise ValueError(f"the table has no forecast since {since}")
@@ -173,8 +173,8 @@ def _weigh(table: Any, roles: Roles, settings: Settings) -> Report:
         recipe_for(forecasts, settings, assessment.PARTS),
     )
     _check_method(problem, settings)
-    left_out = unscorable(problem, forecasts, recipe.masses)
-    if not (usable := ~np.any(list(left_out.values()), axis=0)).any():
+    usable, left_out = scorable(problem, forecasts, recipe.masses)
+    if not usable.any():
         raise ValueError(f"no row can be scored. {' '.join(on_rows_left_out(forecasts, left_out))}")
     problem, rows = in_order(problem, forecasts, usable)
     # A column that is wholly empty gets no prior mass, and so changes nothing.

@@ -15,7 +15,7 @@ from gibbsjax.ensemble.problem import Problem, Recipe
 from gibbsjax.ensemble.selection import best_few
 from gibbsjax.ensemble.series import on_one_scale, series_scales
 from gibbsjax.ensemble.setting_aside import no_forecasts
-from gibbsjax.ensemble.training import Training, Weighting, smoothing_share, training_on
+from gibbsjax.ensemble.training import Training, Weighting, training_on
 from gibbsjax.ensemble.wild_cells import Clip, clipped, fit_clip
 from gibbsjax.ensemble.wild_targets import tamed
 from gibbsjax.kernels.softmax import log_softmax
@@ -129,7 +129,7 @@ def _fit(
         gaps=training.gaps,
         n=training.n,
         eta_unit=training.eta_unit,
-        floor=smoothing_share(own, recipe),
+        floor=training.floor,
     )
     return result, training
 

@@ -91,7 +91,7 @@ class Training:
 
     def mean_losses(self, weights: np.ndarray) -> np.ndarray:
         """The mean loss, in nats, of each combination of weights[combinations, M]."""
-        weights = (1 - self.floor) * weights + self.floor * self.prior
+        weights = self._smoothed(weights)
         (rows, numbers, count), sums = self.values.shape, np.zeros(len(weights))
         for some in blocks(len(weights), numbers):
             own = weights[some].T
@@ -104,8 +104,7 @@ class Training:
 
     def mixed(self, weights: np.ndarray, rows: slice) -> np.ndarray:
         """The combination on these rows, whose weights may differ by row."""
-        weights = (1 - self.floor) * weights + self.floor * self.prior
-        return self.values[rows] @ weights[..., None]
+        return self.values[rows] @ self._smoothed(weights)[..., None]
 
     def tangent_losses(self, weights: np.ndarray, rows: slice) -> np.ndarray:
         """For each cell, the slope of its row's loss as the combination moves towards it."""
@@ -114,12 +113,15 @@ class Training:
         losses = self.problem.kind.linear_losses(moved, self.context[rows])
         return np.nan_to_num((losses[:, 1:] - losses[:, :1]) / TANGENT_STEP, posinf=0, neginf=0)
 
+    def _smoothed(self, weights: np.ndarray) -> np.ndarray:
+        return (1 - self.floor) * weights + self.floor * self.prior
+
 
 def training_on(problem: Problem, recipe: Recipe, prior: np.ndarray) -> Training:
     """Score the cells, smooth them, and fill in those that are missing."""
     kind, shares, n = problem.kind, problem.shares, problem.evidence
     values, context = kind.linear(problem.cells, problem.targets)
-    floor = smoothing_share(problem, recipe)
+    floor = min(recipe.smoothing / n, 1) if kind.is_smoothed else 0
     losses = _smoothed_losses(problem, values, context, prior, floor) if floor else problem.losses()
     if not kind.scales_with_units and (typical := typical_losses(problem)) is not None:
         scales = known_by_row(typical, problem.series)
@@ -129,11 +131,6 @@ def training_on(problem: Problem, recipe: Recipe, prior: np.ndarray) -> Training
         absences.fill(values)
         absences.charge(losses, shares)
     return Training(problem, recipe, prior, values, context, losses, shares, n, floor, absences)
-
-
-def smoothing_share(problem: Problem, recipe: Recipe) -> float:
-    """How much of the prior's mixture is added to a forecast that was fitted to these rows."""
-    return min(recipe.smoothing / problem.evidence, 1) if problem.kind.is_smoothed else 0
 
 
 def _smoothed_losses(

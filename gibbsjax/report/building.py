@@ -117,7 +117,7 @@ def _metrics(forecasts: Forecasts, assessment: Assessment) -> dict[str, dict[str
 
 
 def _scales(forecasts: Forecasts, scales: np.ndarray | None) -> dict[str, float]:
-    series = forecasts.series or forecasts.groups
+    series = forecasts.units
     if scales is None or series is None:
         return {}
     pairs = zip(series.names, scales.tolist(), strict=False)

@@ -54,7 +54,7 @@ def _combination(record: Record, forecasts: Forecasts) -> np.ndarray:
         widths = by_name(dict(zip(record.weights, record.clip.widths, strict=True)))
         guard, series = Guard(record.clip._replace(widths=tuple(widths)), prior, None), None
         if record.scales:
-            labels = forecasts.series or forecasts.groups
+            labels = forecasts.units
             scales = [record.scales.get(name, np.nan) for name in (labels.names if labels else [])]
             guard = guard._replace(scales=np.array(scales))
             series = labels.codes if labels else np.zeros(len(cells), int)

@@ -104,3 +104,8 @@ class Forecasts:
     """`to_frame(rows, combined)` is the combination on the rows with these indices, as a frame in
     the table's own layout and library. `combined` has a cell for each of those rows. With
     `arrow=True` it is an Arrow table, whose keys are as they were typed."""
+
+    @property
+    def units(self) -> Labels | None:
+        """The rows that share a scale: each series, or else each group."""
+        return self.series or self.groups

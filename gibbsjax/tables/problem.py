@@ -17,7 +17,7 @@ def as_problem(forecasts: Forecasts, loss: str | Callable | None = None) -> Prob
     kind = kind_of(forecasts.reading.kind, loss, forecasts.reading.levels)
     if callable(loss) and targets is not None:
         kind = Custom(loss, cells.shape[2:], targets)
-    series = forecasts.series or forecasts.groups
+    series = forecasts.units
     return Problem(
         kind=kind,
         cells=_wholly_missing(kind.arranged(cells)),
@@ -31,8 +31,10 @@ def as_problem(forecasts: Forecasts, loss: str | Callable | None = None) -> Prob
     )
 
 
-def unscorable(problem: Problem, forecasts: Forecasts, masses: np.ndarray) -> dict[str, np.ndarray]:
-    """Flags for the rows that cannot be scored, under the first cause that each has."""
+def scorable(
+    problem: Problem, forecasts: Forecasts, masses: np.ndarray
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Flags for the rows that can be scored, and for each other row under its first cause."""
     has_target = ~np.isnan(problem.targets).any(1)
     offered = problem.present & (masses > 0)
     hopeless = np.zeros(len(problem), bool)
@@ -56,7 +58,7 @@ def unscorable(problem: Problem, forecasts: Forecasts, masses: np.ndarray) -> di
     for flags in causes.values():
         flags &= left
         left &= ~flags
-    return causes
+    return left, causes
 
 
 def in_order(
